@@ -1,0 +1,1 @@
+"""Run a `Plan` on NumPy or JAX. Nothing here knows a state's name or a file."""

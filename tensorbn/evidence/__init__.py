@@ -1,0 +1,1 @@
+"""From the names and frames that users hold to integer codes."""

@@ -1,0 +1,131 @@
+"""Evidence as codes: a state's position, or `MISSING`."""
+
+from collections.abc import Collection, Set
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tensorbn.engine.resources import cores, in_parallel
+from tensorbn.errors import EvidenceError
+from tensorbn.evidence.columns import factorise
+from tensorbn.evidence.frames import Frame, Origin, as_frame, is_instance
+from tensorbn.evidence.headers import match_headers
+from tensorbn.evidence.names import MISSING, Names, Schema, is_null, shown
+from tensorbn.evidence.nulls import refuse_lost_states
+
+# From this many rows, a column takes long enough to encode to be worth handing to another thread.
+THREADED_ROWS = 20_000
+
+_UNKNOWN = -2
+
+# The code of each observed variable, by its position.
+Case = dict[int, int]
+
+
+class Cases(NamedTuple):
+    variables: list[int]  # positions in the network
+    codes: NDArray[np.signedinteger]  # (variables, rows)
+    origin: Origin
+
+
+class CellError(EvidenceError):
+    """A cell of a table names no state. A file's reader uses the parts to name the line instead."""
+
+    column: str = ""
+    row: int = 0
+    problem: str = ""
+
+
+def encode(schema: Schema, evidence: Any, ignore: Collection[object], trust_nulls: bool) -> Case | Cases:
+    if evidence is None:
+        return {}
+    if type(evidence) is dict and not ignore:
+        variables, states = schema.variables.exact, schema.states
+        try:
+            return {(v := variables[name]): states[v].exact[state] for name, state in evidence.items()}
+        except (KeyError, TypeError):
+            pass  # not all of it is spelled exactly
+    frame = as_frame(evidence)
+    if frame is None:
+        return _encode_case(schema, evidence, set(map(str, ignore)), trust_nulls)
+    return _encode_table(schema, frame, ignore, trust_nulls)
+
+
+def _encode_case(schema: Schema, evidence: Any, ignored: Set[str], trust_nulls: bool) -> Case:
+    suspect = not trust_nulls and is_instance(evidence, "pandas", "Series")
+    case: Case = {}
+    for label, value in evidence.items():
+        if str(label) in ignored:
+            continue
+        variable = schema.variables.position(label)
+        name, states = schema.variables.names[variable], schema.states[variable]
+        if name in ignored:
+            continue
+        if variable in case:
+            raise EvidenceError(f"The evidence gives {name} twice, once as {shown(label)}. Keep one.")
+        if isinstance(value, Set):
+            raise EvidenceError(f"The evidence on {name} is a set. Give one state, or None for unobserved.")
+        if is_null(value) and suspect:
+            refuse_lost_states(f"Entry {shown(label)}", states, ())
+        case[variable] = MISSING if is_null(value) else states.position(value)
+    return {variable: code for variable, code in case.items() if code != MISSING}
+
+
+def _encode_table(schema: Schema, frame: Frame, ignore: Collection[object], trust_nulls: bool) -> Cases:
+    columns = match_headers(schema.variables, frame.headers, ignore)
+    variables = list(columns)
+    most = max(len(schema.states[variable].names) for variable in variables)
+    codes = np.empty((len(variables), frame.rows), np.min_scalar_type(-most - 1))
+
+    def fill(number: int) -> None:
+        variable, position = variables[number], columns[variables[number]]
+        column, states, header = frame.column(position), schema.states[variable], shown(frame.headers[position])
+        try:
+            positions, values = factorise(column, frame.rows)
+        except EvidenceError as error:
+            raise EvidenceError(f"column {header}: {error}") from None
+        recoding = _recoding(states, values).astype(codes.dtype)
+        codes[number] = row = _recode(recoding, positions)
+        if recoding.min() == _UNKNOWN and row.min() == _UNKNOWN:
+            first = int(row.argmin())
+            raise _cell_error(header, first, frame.origin, states.complaint(values[positions[first]]))
+        if not trust_nulls and type(column).__module__.startswith("pandas") and row.min() == MISSING:
+            refuse_lost_states(f"column {header}", states, values)
+
+    if frame.rows:
+        list(in_parallel(fill, range(len(variables)), cores() if frame.rows >= THREADED_ROWS else 1))
+    return Cases(variables, codes, frame.origin)
+
+
+def _recoding(states: Names, values: Collection[Any]) -> NDArray[np.intp]:
+    """The code of each value, and then that of a null, which position -1 selects."""
+    exact = states.exact
+    known: dict[tuple[type, str], int] = {}
+
+    def loosely(value: object) -> int:
+        key = type(value), str(value)
+        if key not in known:
+            fits = (MISSING,) if is_null(value) else states.fits(value)
+            known[key] = fits[0] if len(fits) == 1 else _UNKNOWN
+        return known[key]
+
+    return np.array([exact[v] if type(v) is str and v in exact else loosely(v) for v in values] + [MISSING])
+
+
+def _recode(recoding: NDArray[np.signedinteger], positions: NDArray[np.integer]) -> NDArray[np.integer]:
+    if (recoding[:-1] == np.arange(len(recoding) - 1)).all():
+        return positions
+    if recoding.itemsize == 1 and len(recoding) <= 256:
+        # Translating bytes is several times quicker than indexing, which widens each position first.
+        table = recoding.tobytes().ljust(256, recoding[-1:].tobytes())
+        return np.frombuffer(positions.astype(np.uint8).tobytes().translate(table), np.int8)
+    return recoding[positions]
+
+
+def _cell_error(column: str, row: int, origin: Origin, problem: str) -> CellError:
+    label = row if origin.labels is None else origin.labels[row]
+    index = "" if str(label) == str(row) else f" (index {shown(label)})"
+    error = CellError(f"column {column}, row {row}{index}: {problem}")
+    error.column, error.row, error.problem = column, row, problem
+    return error

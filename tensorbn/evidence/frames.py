@@ -1,0 +1,83 @@
+"""Recognise a table of cases, whichever library holds it. None of them is imported to find out."""
+
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tensorbn.errors import EvidenceError
+
+
+class Origin(NamedTuple):
+    """What a result needs in order to come back as the kind of frame that went in."""
+
+    library: str = "pandas"
+    labels: Any = None  # a pandas index
+
+
+class Frame(NamedTuple):
+    headers: Sequence[Any]
+    column: Callable[[int], Any]  # by position: a column, or a scalar that holds for every row
+    rows: int
+    origin: Origin
+
+
+def is_instance(value: object, library: str, *kinds: str) -> bool:
+    module = sys.modules.get(library)
+    return module is not None and isinstance(value, tuple(getattr(module, kind) for kind in kinds))
+
+
+def is_column(value: object) -> bool:
+    if isinstance(value, np.ndarray):
+        return value.ndim > 0
+    return (
+        isinstance(value, list | tuple | range)
+        or is_instance(value, "pandas", "Series", "Index")
+        or is_instance(value, "pandas.api.extensions", "ExtensionArray")
+        or is_instance(value, "polars", "Series")
+        or is_instance(value, "pyarrow", "Array", "ChunkedArray")
+    )
+
+
+def as_frame(evidence: Any) -> Frame | None:
+    """The table, or None if the evidence is one case."""
+    if isinstance(evidence, Mapping):
+        return _from_mapping(evidence)
+    if is_instance(evidence, "pandas", "Series"):
+        return None
+    if is_instance(evidence, "pandas", "DataFrame"):
+        series = [column for _, column in evidence.items()]
+        return Frame(list(evidence.columns), series.__getitem__, len(evidence), Origin("pandas", evidence.index))
+    if is_instance(evidence, "polars", "DataFrame"):
+        return Frame(evidence.columns, evidence.to_series, evidence.height, Origin("polars"))
+    if hasattr(evidence, "__arrow_c_stream__") and not is_column(evidence):
+        import pyarrow
+
+        table = pyarrow.table(evidence)
+        return Frame(table.column_names, table.column, table.num_rows, Origin("pyarrow"))
+    raise EvidenceError(
+        f"Evidence cannot be a {type(evidence).__name__}. Give one case as {{variable: state}}, or a table "
+        "as {variable: column} or as a pandas, Polars or PyArrow frame. Collect a lazy frame first."
+    )
+
+
+def _from_mapping(evidence: Mapping[Any, Any]) -> Frame | None:
+    columns = {header: value for header, value in evidence.items() if is_column(value)}
+    if not columns:
+        return None
+    first, rows = next((header, len(column)) for header, column in columns.items())
+    labels = None
+    for header, column in columns.items():
+        if len(column) != rows:
+            raise EvidenceError(
+                f"Column {header!r} has {len(column):,} rows, but {first!r} has {rows:,}. Make them equally long."
+            )
+        if is_instance(column, "pandas", "Series"):
+            if labels is not None and not labels.equals(column.index):
+                raise EvidenceError(
+                    f"Column {header!r} has another index than the Series before it, so their rows may not "
+                    "correspond. Put them in one DataFrame."
+                )
+            labels = column.index
+    return Frame(list(evidence), list(evidence.values()).__getitem__, rows, Origin("pandas", labels))

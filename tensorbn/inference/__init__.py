@@ -1,0 +1,1 @@
+"""Answer a question: prune, plan, choose a route, and label the result."""

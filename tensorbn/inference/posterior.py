@@ -1,0 +1,100 @@
+"""A distribution with the names of its variables and states."""
+
+import itertools
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from tensorbn.errors import EvidenceError
+from tensorbn.evidence.frames import Origin
+from tensorbn.evidence.names import Schema
+
+# A printed posterior shows this many lines of numbers.
+SHOWN = 20
+
+
+class Posterior:
+    """The result of a query.
+
+    `values` has an axis for each of `variables`, after a row axis if the evidence was a table.
+    """
+
+    __slots__ = ("_origin", "_positions", "_schema", "values")
+
+    def __init__(
+        self, values: NDArray[np.float64], schema: Schema, positions: list[int], origin: Origin | None
+    ) -> None:
+        self.values = values
+        self._schema = schema
+        self._positions = positions
+        self._origin = origin  # None for one case
+
+    @property
+    def variables(self) -> tuple[str, ...]:
+        return tuple(self._schema.variables.names[position] for position in self._positions)
+
+    @property
+    def states(self) -> Mapping[str, tuple[str, ...]]:
+        """The names along each variable's axis."""
+        return {v: tuple(self._schema.states[p].names) for v, p in zip(self.variables, self._positions)}
+
+    @property
+    def impossible(self) -> NDArray[np.bool_]:
+        """For each row, whether its evidence has probability zero. Such a row's values are NaN."""
+        return np.isnan(self.values[(..., *[0] * len(self._positions))])
+
+    def __getitem__(self, states: object) -> Any:
+        """The probability of a state, or for a joint of a tuple of states: a float, or one for each row."""
+        names = states if isinstance(states, tuple) else (states,)
+        if len(names) != len(self._positions):
+            raise EvidenceError(f"Give one state for each of ({', '.join(self.variables)}), not {states!r}.")
+        codes = [self._schema.states[p].position(name) for p, name in zip(self._positions, names)]
+        found = self.values[(..., *codes)]
+        return found if self._origin else float(found)
+
+    __iter__ = None  # or Python would iterate by looking up the states 0, 1, 2, ...
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
+        return np.array(self.values, dtype, copy=copy)
+
+    def to_frame(self) -> Any:
+        """For a table: a frame of the same library and index, with a column for each state.
+
+        For one case: a pandas frame with a row for each state and the column "probability".
+        """
+        states = list(self.states.values())
+        flat = self.values.reshape(*self.values.shape[: self.values.ndim - len(states)], len(self._cells()))
+        if self._origin and self._origin.library != "pandas":
+            columns = {", ".join(cell): np.ascontiguousarray(v) for cell, v in zip(self._cells(), flat.T)}
+            if self._origin.library == "polars":
+                import polars
+
+                return polars.DataFrame(columns)
+            import pyarrow
+
+            return pyarrow.table(columns)
+        try:
+            import pandas
+        except ImportError:
+            raise ImportError("to_frame() needs pandas here. Install it, or use .values.") from None
+        if len(states) == 1:
+            cells = pandas.Index(states[0], name=self.variables[0])
+        else:
+            cells = pandas.MultiIndex.from_product(states, names=self.variables)
+        if self._origin:
+            return pandas.DataFrame(flat, index=self._origin.labels, columns=cells)
+        return pandas.DataFrame({"probability": flat}, index=cells)
+
+    def _cells(self) -> list[tuple[str, ...]]:
+        return list(itertools.product(*self.states.values()))
+
+    def __repr__(self) -> str:
+        title = f"Posterior of {', '.join(self.variables)}"
+        if self._origin:
+            return f"{title} for {len(self.values):,} rows\n{self.values}"
+        cells = [", ".join(cell) for cell in itertools.islice(itertools.product(*self.states.values()), SHOWN)]
+        width = max(map(len, cells))
+        lines = [f"  {cell:{width}}  {value:.6g}" for cell, value in zip(cells, self.values.flat)]
+        return "\n".join([title, *lines, *["  ..."] * (self.values.size > SHOWN)])

@@ -1,0 +1,61 @@
+"""Which tables a question needs."""
+
+from collections.abc import Callable, Collection, Container, Iterable
+
+from tensorbn.inference.tensors import Tensors
+from tensorbn.planning.plan import Scope
+
+
+def ancestral(tensors: Tensors, variables: Iterable[str]) -> set[str]:
+    """The variables and their ancestors. Every other table sums to 1."""
+    found = set(variables)
+    frontier, scope = found, tensors.scopes.__getitem__
+    while frontier:
+        frontier = set("".join(map(scope, frontier))) - found
+        found |= frontier
+    return found
+
+
+def relevant(tensors: Tensors, targets: Scope, evidence: Iterable[str], sliced: Container[str]) -> set[str]:
+    """The tables that the targets' posterior depends on; with no target, those that P(evidence) does.
+
+    `evidence` has each variable that some row observes. Only those in `sliced`, which every row observes,
+    block a path.
+    """
+    candidates = ancestral(tensors, [*targets, *evidence])
+    if not targets:
+        return candidates
+    holders, scopes = tensors.holders, tensors.scopes
+    reached = [v for v in targets if v not in sliced]
+    seen, tables = set(reached), set()
+    for variable in reached:
+        for table in holders[variable]:
+            if table in candidates and table not in tables:
+                tables.add(table)
+                for v in scopes[table]:
+                    if v not in seen and v not in sliced:
+                        seen.add(v)
+                        reached.append(v)
+    return tables
+
+
+def constraints(
+    tensors: Tensors, evidence: Iterable[str], kept: Collection[str], has_zero: Callable[[str], bool]
+) -> list[str]:
+    """The tables beyond those `kept` that could make the evidence impossible.
+
+    Pruning drops a constant factor, which is right only if that is not zero. A table with no zero rules
+    nothing out, and nor does that of an unobserved variable that no other constraint involves.
+    """
+    suspects = tensors.with_zeros.difference(kept)
+    pending = sorted(suspects.intersection(evidence))
+    suspects.difference_update(pending)
+    found = []
+    for table in pending:
+        if has_zero(table):
+            found.append(table)
+            for v in tensors.scopes[table]:
+                if v in suspects:
+                    suspects.remove(v)
+                    pending.append(v)
+    return found

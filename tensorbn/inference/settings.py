@@ -1,0 +1,89 @@
+"""The keywords that every query takes."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any, Literal, TypedDict
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from tensorbn.engine.arithmetic import SPAN_LIMITS
+from tensorbn.engine.resources import available_bytes
+from tensorbn.errors import TensorBNError, TooLarge
+from tensorbn.planning.search import Optimize
+
+# Estimates of memory are rough, and the rest of the program needs some too.
+MEMORY_SHARE = 0.5
+# A need this small is granted without the time that it takes to ask the system.
+TRIVIAL_BYTES = 2**26
+
+
+class Options(TypedDict, total=False):
+    optimize: Optimize
+    memory_limit: float | None
+    backend: Literal["auto", "numpy", "jax"]
+    dtype: DTypeLike
+    progress: bool | None
+    ignore: Collection[Any]
+    nulls: Literal["check", "missing"]
+
+
+@dataclass(frozen=True)
+class Settings:
+    """`Options`, checked and with their defaults."""
+
+    optimize: Optimize | None = None  # None for "auto"
+    memory_limit: float | None = None
+    backend: str = "auto"
+    dtype: str = "float64"
+    progress: bool | None = None
+    ignore: Collection[Any] = ()
+    nulls: str = "check"
+
+    def allowance(self, wanted: int) -> int:
+        """As many of the wanted bytes as a query may use."""
+        if self.memory_limit is not None:
+            return int(min(wanted, self.memory_limit))
+        return wanted if wanted <= TRIVIAL_BYTES else min(wanted, int(available_bytes() * MEMORY_SHARE))
+
+    def require(self, needed: int, what: str) -> None:
+        if (limit := self.allowance(needed)) < needed:
+            raise TooLarge(
+                f"{what} needs {readable(needed)} of memory, but the limit is {readable(limit)}. "
+                "Observe more variables, ask for less at once, or raise memory_limit."
+            )
+
+
+DEFAULTS = Settings()
+
+
+def readable(size: int) -> str:
+    for power, unit in enumerate(("bytes", "kB", "MB", "GB", "TB", "PB")):
+        if size < 1000 ** (power + 1):
+            return f"{size / 1000**power:.3g} {unit}"
+    return f"2^{size.bit_length() - 1} bytes"
+
+
+def checked(options: Options) -> Settings:
+    given: dict[str, Any] = dict(options)
+    if unknown := given.keys() - Options.__annotations__.keys():
+        raise TypeError(f"A query has no keyword {min(unknown)!r}. It takes {', '.join(Options.__annotations__)}.")
+    if isinstance(given.get("optimize"), str) and given["optimize"] == "auto":
+        del given["optimize"]
+    if "ignore" in given:
+        ignore = given["ignore"]
+        given["ignore"] = () if ignore is None else (ignore,) if isinstance(ignore, str | int) else tuple(ignore)
+    if "dtype" in given:
+        try:
+            given["dtype"] = np.dtype(given["dtype"]).name
+        except TypeError:
+            given["dtype"] = str(given["dtype"])
+    choices = {"backend": ("auto", "numpy", "jax"), "dtype": tuple(SPAN_LIMITS), "nulls": ("check", "missing")}
+    for keyword, allowed in choices.items():
+        if given.get(keyword, allowed[0]) not in allowed:
+            raise TensorBNError(f"{keyword}={given[keyword]!r} is not one of {', '.join(map(repr, allowed))}.")
+    limit = given.get("memory_limit")
+    if limit is not None and not (isinstance(limit, Real) and float(limit) > 0):
+        raise TensorBNError(f"memory_limit={limit!r} must be a positive number of bytes, such as 2e9.")
+    return Settings(**given)

@@ -1,0 +1,63 @@
+"""A network as einsum operands, with what all its queries share."""
+
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from tensorbn.engine.arithmetic import span_of
+from tensorbn.inference.cache import Cache
+from tensorbn.model.cpt import CPT
+from tensorbn.planning.plan import Einsum, Plan, Scope
+from tensorbn.planning.search import HEURISTICS
+
+# Symbols start past ASCII, which has einsum's punctuation and the row axis.
+FIRST_SYMBOL = 0x100
+# A step of a cached plan takes about 300 bytes.
+CACHED_STEPS = 20_000
+# For the programs that answer tables.
+CACHED_BYTES = 2**28
+
+
+class Question(NamedTuple):
+    """The joint over `output`, or the marginal of each `wanted` variable, or with neither P(evidence)."""
+
+    output: Scope = ""
+    wanted: Scope = ""
+
+    @property
+    def results(self) -> list[Scope]:
+        """The scope of each distribution in the answer."""
+        return [self.output] if self.output else list(self.wanted)
+
+
+class Tensors:
+    """Everything is keyed by symbol. A variable's symbol also stands for its CPT."""
+
+    def __init__(self, cpts: Mapping[str, CPT]) -> None:
+        self.symbols = [chr(FIRST_SYMBOL + position) for position in range(len(cpts))]
+        self.names = dict(zip(self.symbols, cpts))
+        symbol = dict(zip(cpts, self.symbols))
+        tables = dict(zip(self.symbols, cpts.values()))
+        self.values = {v: cpt.values for v, cpt in tables.items()}
+        self.scopes = {v: "".join(symbol[parent] for parent in cpt.parents) + v for v, cpt in tables.items()}
+        self.sizes = {v: len(cpt.states) for v, cpt in tables.items()}
+        self.spans = {v: span_of(values) for v, values in self.values.items()}
+        self.widest_span = max(self.spans.values())
+        self.with_zeros = {v for v, values in self.values.items() if not values.all()}
+        # A variable with one state is treated as observed, so that it takes no axis.
+        self.constants = {v: 0 for v, size in self.sizes.items() if size == 1}
+        self.holders: dict[str, list[str]] = {v: [] for v in self.symbols}
+        for table, scope in self.scopes.items():
+            for v in scope:
+                self.holders[v].append(table)
+        self.plans: Cache[Plan] = Cache(CACHED_STEPS)
+        self.batches: Cache[Any] = Cache(CACHED_BYTES)
+
+    def einsum(self, inputs: Iterable[Scope], output: Scope) -> Einsum:
+        return Einsum(tuple(inputs), output, self.sizes, self.names)
+
+    @cached_property
+    def rank(self) -> dict[str, int]:
+        """One elimination ordering of the whole network. Any query can start from it, with no search."""
+        ordering = HEURISTICS["weighted-min-fill"].ordering(self.einsum(self.scopes.values(), ""))
+        return {v: place for place, v in enumerate(ordering)}

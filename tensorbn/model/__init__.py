@@ -1,0 +1,1 @@
+"""Validated plain data: factors, CPTs and the graph."""

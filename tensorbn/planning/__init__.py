@@ -1,0 +1,1 @@
+"""From index sets to an immutable `Plan`. Nothing here sees an array."""

@@ -1,0 +1,131 @@
+"""An einsum, and the steps that evaluate it."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import opt_einsum
+
+# A table's axes in einsum's notation: one character, its symbol, for each variable.
+Scope = str
+
+# (operands, scope of the result, product of the sizes of all the step's variables).
+# Operands are slots: the einsum's inputs come first, then each step's result in turn.
+# A plain tuple, since a one-case query makes hundreds of them.
+Step = tuple[tuple[int, ...], Scope, int]
+
+
+class Einsum(NamedTuple):
+    """Multiply the inputs, and sum out each variable that is not in the output."""
+
+    inputs: tuple[Scope, ...]
+    output: Scope
+    sizes: Mapping[str, int]  # by symbol; may hold more than the einsum uses
+    names: Mapping[str, str]  # likewise
+
+    def entries(self, scope: Scope) -> int:
+        return math.prod(map(self.sizes.__getitem__, scope))
+
+    def named(self, scope: Scope) -> tuple[str, ...]:
+        return tuple(self.names[symbol] for symbol in scope)
+
+
+@dataclass(frozen=True, repr=False)
+class Plan:
+    """How a query is computed: its einsum, the contraction path, and what that costs."""
+
+    einsum: Einsum
+    steps: tuple[Step, ...]
+    flops: int
+    """The sum, over steps, of the product of the sizes of the step's variables."""
+    ordering: Scope = ""
+    """The elimination ordering that the steps were made from, if there was one."""
+
+    @property
+    def inputs(self) -> tuple[tuple[str, ...], ...]:
+        """The variables of each operand, observed ones sliced away."""
+        return tuple(map(self.einsum.named, self.einsum.inputs))
+
+    @property
+    def output(self) -> tuple[str, ...]:
+        """The variables of the result."""
+        return self.einsum.named(self.einsum.output)
+
+    @property
+    def equation(self) -> str:
+        """The einsum, in opt_einsum's symbols."""
+        used = dict.fromkeys("".join(self.einsum.inputs))
+        letters = {ord(symbol): opt_einsum.get_symbol(i) for i, symbol in enumerate(used)}
+        return f"{','.join(self.einsum.inputs)}->{self.einsum.output}".translate(letters)
+
+    @property
+    def path(self) -> list[tuple[int, ...]]:
+        """The contraction path for `equation`, in opt_einsum's format."""
+        return list(opt_einsum.paths.ssa_to_linear([step[0] for step in self.steps])) if self.steps else []
+
+    @property
+    def order(self) -> tuple[str, ...]:
+        """The elimination ordering."""
+        return self.einsum.named(self.ordering or "".join(self._summed()))
+
+    @property
+    def scopes(self) -> list[Scope]:
+        """The scope of the table in each slot."""
+        return [*self.einsum.inputs, *(step[1] for step in self.steps)]
+
+    @property
+    def largest(self) -> int:
+        """The number of entries in the largest table that a step produces."""
+        return max((self.einsum.entries(step[1]) for step in self.steps), default=1)
+
+    @property
+    def width(self) -> int:
+        """The most variables in any step, less one."""
+        counts = (len(step[1]) + len(summed) for step, summed in zip(self.steps, self._summed()))
+        return max([1, *counts]) - 1
+
+    @property
+    def peak_bytes(self) -> int:
+        """The working memory for one case in float64."""
+        return 8 * peak_entries(self.steps, list(map(self.einsum.entries, self.scopes)))
+
+    def _summed(self) -> list[Scope]:
+        """What each step sums out."""
+        scopes = self.scopes
+        return [
+            "".join(v for v in dict.fromkeys("".join(scopes[i] for i in operands)) if v not in scope)
+            for operands, scope, _ in self.steps
+        ]
+
+    def __repr__(self) -> str:
+        return (
+            f"<Plan for ({', '.join(self.output)}): {len(self.steps)} steps, {self.flops:,} flops, "
+            f"largest table {self.largest:,}, width {self.width}>"
+        )
+
+    def __str__(self) -> str:
+        tables = [f"f{i}({', '.join(self.einsum.named(scope))})" for i, scope in enumerate(self.scopes)]
+        lines = [repr(self)[1:-1]]
+        results = tables[len(self.einsum.inputs) :]
+        for (operands, scope, _), summed, result in zip(self.steps, self._summed(), results):
+            action = f"{'join' if len(operands) > 1 else 'take'} {', '.join(tables[i] for i in operands)}"
+            if summed:
+                action += f"; eliminate {', '.join(self.einsum.named(summed))}"
+            lines.append(f"  {action} -> {result}, size {self.einsum.entries(scope):,}")
+        return "\n".join(lines)
+
+
+def peak_entries(steps: Sequence[Step], entries: Sequence[int], downward: bool = False) -> int:
+    """The most entries alive at once, given each slot's, with room for a step to transpose its operands.
+
+    A downward walk keeps every result of the upward one, and a message may stand beside each.
+    """
+    first = len(entries) - len(steps)
+    alive = peak = 0
+    for slot, (operands, _, _) in enumerate(steps, first):
+        alive += entries[slot] * (2 if downward else 1)
+        peak = max(peak, alive + sum(entries[i] for i in operands))
+        if not downward:
+            alive -= sum(entries[i] for i in operands if i >= first)
+    return peak
