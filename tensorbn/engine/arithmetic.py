@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from tensorbn.engine import kernel
-from tensorbn.engine.kernel import ROW
+from tensorbn.engine.products import ROW, SMALL, einsum
 from tensorbn.engine.ragged import Ragged, Slices, is_worth_slicing
 from tensorbn.engine.semiring import SUM_PRODUCT, Array, Namespace, Semiring
 from tensorbn.planning.plan import Scope
@@ -64,12 +64,12 @@ class Arithmetic:
         if span > self.limit:
             arrays, span = self._rescale(tables)
         if not self.batched:
-            if size <= kernel.SMALL and self.semiring is SUM_PRODUCT:
-                return kernel.einsum(arrays, scopes, scope), scope, span
+            if size <= SMALL and self.semiring is SUM_PRODUCT:
+                return einsum(arrays, scopes, scope), scope, span
             return kernel.contract(np, self.semiring, arrays, scopes, scope), scope, span
         variables = "".join(dict.fromkeys("".join(scopes)))
         if self.slices:
-            if is_worth_slicing(variables, self.slices.kept_shares):
+            if is_worth_slicing(variables, size, self.slices.kept_shares):
                 return self.slices.contract(self.semiring, arrays, scopes, scope), scope + ROW, span
             arrays = list(map(self._dense, arrays, scopes))
         if ROW in variables:

@@ -15,7 +15,7 @@ import numpy as np
 
 from tensorbn.engine import kernel
 from tensorbn.engine.arithmetic import SPAN_LIMITS, Arithmetic, Table, span_of
-from tensorbn.engine.kernel import ROW
+from tensorbn.engine.products import ROW
 from tensorbn.engine.semiring import SUM_PRODUCT, Array
 from tensorbn.engine.walks import downward, upward
 from tensorbn.planning.plan import Plan, Scope
@@ -26,6 +26,8 @@ LOOKUP_ENTRIES = 2**14
 LOOKUP_FLOPS = 2**17
 # A step that involves no evidence is the same for every chunk, so it is folded up to this many instead.
 CONSTANT_FLOPS = 2**22
+# In multiplications for each row: gathering an entry, and having a step at all.
+GATHER_FLOPS, STEP_FLOPS = 10, 8
 
 
 class Key(NamedTuple):
@@ -65,35 +67,48 @@ class Outcome(NamedTuple):
 
 def prepare(plan: Plan, tables: Sequence[Table], keys: Mapping[str, Key], wanted: Scope, dtype: str) -> Program:
     """`tables` are the plan's inputs, each with further axes whose symbols are in `keys`."""
-    slots: list[Table | None] = list(tables)
-    scopes = plan.scopes
-    for operands, scope, size in plan.steps:
-        ready = [table for i in operands if (table := slots[i])]
-        # A marginal can only be read from a table that the downward walk reaches.
-        hides = any(v in wanted and v not in scope for i in operands for v in scopes[i])
-        whole = len(ready) == len(operands) and not hides and len(slots) < len(scopes) - 1
-        slots.append(_fold(ready, scope, size, keys, SPAN_LIMITS[dtype] / 2) if whole else None)
+    first, scopes = len(tables), plan.scopes
+    folded: list[Table | None] = list(tables)
+    # For each slot, the least that its table costs a row, in multiplications, and whether that is by lookup.
+    cost = [_gather_cost(table, keys) for table in tables]
+    looked_up = [True] * first
+    for slot, (operands, scope, summed, size) in enumerate(plan.steps, first):
+        ready = [table for i in operands if (table := folded[i])]
+        # The downward walk must reach each step that sums out a wanted variable.
+        whole = len(ready) == len(operands) and not any(v in wanted for v in summed)
+        table = _fold(ready, scope, size, keys, SPAN_LIMITS[dtype] / 2) if whole else None
+        computed = sum(cost[i] for i in operands) + size + STEP_FLOPS
+        folded.append(table)
+        looked_up.append(table is not None and slot < len(scopes) - 1 and _gather_cost(table, keys) <= computed)
+        cost.append(_gather_cost(table, keys) if table and looked_up[slot] else computed)
 
     # Depth first, so that a table is used while it is still in cache, and few are alive at once.
-    first = len(tables)
-    visits, stack = [], [len(slots) - 1] if slots else []
+    visits, stack = [], [len(scopes) - 1] if scopes else []
     while stack:
         visits.append(slot := stack.pop())
-        if slots[slot] is None:
-            stack += sorted(plan.steps[slot - first][0], key=lambda i: slots[i] is not None)
+        if not looked_up[slot]:
+            stack += sorted(plan.steps[slot - first][0], key=lambda i: -cost[i])
     visits.reverse()
-    inputs = {slot: table for slot in visits if (table := slots[slot])}
+    inputs = {slot: table for slot in visits if looked_up[slot] and (table := folded[slot])}
     remaining = [slot for slot in visits if slot not in inputs]
     number = {slot: i for i, slot in enumerate([*inputs, *remaining])}
-    steps = tuple(
-        (tuple(number[i] for i in operands), scope, size)
-        for operands, scope, size in (plan.steps[slot - first] for slot in remaining)
-    )
+    steps = []
+    for slot in remaining:
+        operands, scope, summed, size = plan.steps[slot - first]
+        # With every table's axes in one order, no step transposes.
+        axes = scope if slot == remaining[-1] else "".join(sorted(scope))
+        steps.append((tuple(number[i] for i in operands), axes, summed, size))
     flattened = [_flatten(table, keys) for table in inputs.values()]
     lookups = tuple(lookup for lookup, _ in flattened)
     einsum = plan.einsum._replace(inputs=tuple(lookup.scope for lookup in lookups))
-    folded = Plan(einsum, steps, sum(step[2] for step in steps))
-    return Program(folded, lookups, tuple(values for _, values in flattened), wanted)
+    rest = Plan(einsum, tuple(steps), sum(step[3] for step in steps))
+    return Program(rest, lookups, tuple(values for _, values in flattened), wanted)
+
+
+def _gather_cost(table: Table, keys: Mapping[str, Key]) -> int:
+    values, axes, _ = table
+    free = [length for v, length in zip(axes, values.shape) if v not in keys]
+    return GATHER_FLOPS * math.prod(free) if len(free) < len(axes) else 0
 
 
 def _fold(tables: Sequence[Table], scope: Scope, size: int, keys: Mapping[str, Key], limit: float) -> Table | None:
@@ -112,7 +127,7 @@ def _fold(tables: Sequence[Table], scope: Scope, size: int, keys: Mapping[str, K
 
 def _flatten(table: Table, keys: Mapping[str, Key]) -> tuple[Lookup, Array]:
     values, axes, span = table
-    scope, keyed = "".join(v for v in axes if v not in keys), "".join(v for v in axes if v in keys)
+    scope, keyed = "".join(sorted(v for v in axes if v not in keys)), "".join(v for v in axes if v in keys)
     values = np.asarray(values).transpose([axes.index(v) for v in scope + keyed])
     lengths = values.shape[len(scope) :]
     strides = tuple(math.prod(lengths[i + 1 :]) for i in range(len(keyed)))
@@ -135,7 +150,7 @@ def run(program: Program, tables: Sequence[Array], codes: Array, arithmetic: Ari
         for column, stride in zip(columns, strides):
             key = key + codes[column] * xp.int32(stride)
         # The codes were checked on the host, and "clip" is the mode that checks least.
-        return xp.take(tables[slot], key, axis=-1, mode="clip"), scope + ROW, span
+        return kernel.pinned(xp, xp.take(tables[slot], key, axis=-1, mode="clip")), scope + ROW, span
 
     kept: dict[int, Table] | None = {} if program.wanted else None
     joint, log_total = arithmetic.normalise(upward(plan, gather, arithmetic, kept))

@@ -7,18 +7,20 @@ each row keeps only those, end to end in one flat array, and a step lists the po
 import functools
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tensorbn.engine.kernel import ROW
+from tensorbn.engine.products import ROW
 from tensorbn.engine.semiring import Array, Semiring
 from tensorbn.planning.plan import Scope
 
-# A listed entry costs about this many times a dense one, so slicing must shrink a step by more.
-SHRINKAGE = 40
+# A listed term costs about this many times a dense one, so slicing must shrink a step by more...
+SHRINKAGE = 8
+# ...and a step must be at least this large to repay each row's own bookkeeping.
+SMALLEST = 500
 
 
 class Ragged(NamedTuple):
@@ -30,9 +32,9 @@ class Ragged(NamedTuple):
     strides: Mapping[str, NDArray[np.int32]]  # (rows,) by symbol
 
 
-def is_worth_slicing(variables: Scope, kept_shares: Mapping[str, float]) -> bool:
+def is_worth_slicing(variables: Scope, size: int, kept_shares: Mapping[str, float]) -> bool:
     """`kept_shares` has, for each variable with evidence, the mean share of its states that a row keeps."""
-    return math.prod([kept_shares.get(v, 1.0) for v in variables]) * SHRINKAGE < 1
+    return size >= SMALLEST and math.prod([kept_shares.get(v, 1.0) for v in variables]) * SHRINKAGE < 1
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,7 @@ class Slices:
     kept_shares: Mapping[str, float]
     states: Mapping[str, NDArray[np.integer]]  # (rows,) by symbol; 0 where unobserved
     missing: Mapping[str, NDArray[np.bool_]]  # likewise; a variable with no column is in neither
+    _extents: dict[str, Array] = field(default_factory=dict)
 
     def contract(self, semiring: Semiring, arrays: Sequence[Array], scopes: Sequence[Scope], scope: Scope) -> Ragged:
         """Operands are ragged or dense. `scope` has no row axis."""
@@ -56,13 +59,18 @@ class Slices:
         shape = [*(self.sizes[v] for v in scope[:-1]), self.rows]
         return self._accumulate(semiring, [table], [scope], self._address(scope, shape), math.prod(shape)).reshape(shape)
 
+    def _extent(self, v: str) -> Array:
+        """For each row, how many of the variable's states it keeps."""
+        if v not in self._extents:
+            size = np.int32(self.sizes[v])
+            self._extents[v] = self.missing[v] * (size - 1) + 1 if v in self.missing else size
+        return self._extents[v]
+
     def _layout(self, scope: Scope) -> tuple[Array, Array, dict[str, Array]]:
         counts = np.ones(self.rows, np.int32)
         strides = {}
         for v in reversed(scope):
-            strides[v] = counts
-            size = np.int32(self.sizes[v])
-            counts = counts * (self.missing[v] * (size - 1) + 1 if v in self.missing else size)
+            strides[v], counts = counts, counts * self._extent(v)
         return counts.cumsum(dtype=np.int32) - counts, counts, strides
 
     def _address(self, scope: Scope, shape: Sequence[int]) -> tuple[Array, dict[str, Array]]:
@@ -87,42 +95,53 @@ class Slices:
             ragged = isinstance(array, Ragged)
             flat.append(array.data if ragged else array.ravel())
             addresses.append((array.starts, array.strides) if ragged else self._address(scope, array.shape))
-        positions = self._positions([*addresses, target])
-        factors = (values.take(at) for values, at in zip(flat, positions))
-        terms = functools.reduce(getattr(np, semiring.times), factors)
-        total = np.full(length, semiring.zero, terms.dtype)
-        getattr(np, semiring.plus).at(total, positions[-1], terms)
+        plus, times = getattr(np, semiring.plus), getattr(np, semiring.times)
+        variables = sorted({v: 0 for _, strides in addresses for v in strides}, key=self.sizes.__getitem__)
+        summed = [v for v in variables if v not in target[1]]
+        # The largest summed variable is not listed: its further states are gathered as one block.
+        terms = self._terms([*addresses, target], [v for v in variables if v not in summed[-1:]])
+        products = functools.reduce(times, [values.take(at) for values, at in zip(flat, terms.T)])
+        for v in summed[-1:]:
+            lacking = self.missing[v].take(terms[:, -1]).nonzero()[0] if v in self.missing else np.arange(len(terms))
+            *starts, _, rows = terms.take(lacking, axis=0).T.astype(np.intp)
+            states = np.arange(1, self.sizes[v])[:, None]
+            factors = []
+            for values, start, (_, strides) in zip(flat, starts, addresses):
+                stride = strides.get(v, 0)
+                factors.append(values.take(states * (stride.take(rows) if np.ndim(stride) else stride) + start))
+            products[lacking] = plus(products.take(lacking), plus.reduce(functools.reduce(times, factors)))
+        total = np.full(length, semiring.zero, products.dtype)
+        if len(summed) > 1:
+            plus.at(total, terms[:, -2], products)
+        else:
+            total[terms[:, -2]] = products
         return total
 
-    def _positions(self, addresses: Sequence[tuple[Array, Mapping[str, Array]]]) -> NDArray[np.int32]:
-        """For each table, the position of every term of the step: axes (tables, terms).
+    def _terms(self, addresses: Sequence[tuple[Array, Mapping[str, Array]]], variables: Sequence[str]) -> Array:
+        """For each term of the step, its position in each table and then its row: axes (terms, tables + 1).
 
         It starts with a term for each row. Each variable then copies the terms of the rows that lack it,
-        once for each further state. The largest go last, so that the others scan few terms.
+        once for each further state. The largest should go last, so that the others scan few terms.
         """
-        variables = sorted({v: 0 for _, strides in addresses for v in strides}, key=self.sizes.__getitem__)
-        counts = np.ones(self.rows, np.int32)
-        for v in variables:
-            size = np.int32(self.sizes[v])
-            counts *= self.missing[v] * (size - 1) + 1 if v in self.missing else size
-        width = len(addresses) + 1
-        terms = np.empty((int(counts.sum()), width), np.int32)  # the last column is the row
+        counts = functools.reduce(np.multiply, map(self._extent, variables), np.ones(self.rows, np.int32))
+        terms = np.empty((counts.sum(), len(addresses) + 1), np.int32)
         filled = self.rows
         terms[:filled, -1] = np.arange(filled)
-        steps = np.zeros((len(variables), self.rows, width), np.int32)
-        for table, (starts, strides) in enumerate(addresses):
+        for table, (starts, _) in enumerate(addresses):
             terms[:filled, table] = starts
-            for number, v in enumerate(variables):
+        for v in variables:
+            step = np.zeros((self.rows, terms.shape[1]), np.int32)
+            for table, (_, strides) in enumerate(addresses):
                 if v in strides:
-                    steps[number, :, table] = strides[v]
-        for v, step in zip(variables, steps):
+                    step[:, table] = strides[v]
             lacking = terms[:filled]
             if v in self.missing:
                 lacking = lacking.take(self.missing[v].take(lacking[:, -1]).nonzero()[0], axis=0)
             further = self.sizes[v] - 1
             copies = terms[filled : filled + further * len(lacking)].reshape(further, lacking.size)
-            states = np.arange(1, further + 1, dtype=np.int32)[:, None]
-            np.multiply(states, step.take(lacking[:, -1], axis=0).ravel(), out=copies)
-            copies += lacking.ravel()
+            moves = step.take(lacking[:, -1], axis=0).ravel()
+            if further > 1:
+                moves = np.multiply(np.arange(1, further + 1, dtype=np.int32)[:, None], moves, out=copies)
+            np.add(moves, lacking.ravel(), out=copies)
             filled += further * len(lacking)
-        return terms.T[:-1]
+        return terms

@@ -1,9 +1,9 @@
 """The walks of a plan: upward to a joint, and back down to every marginal."""
 
-import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 
 from tensorbn.engine.arithmetic import Arithmetic, Table
+from tensorbn.engine.products import SMALL
 from tensorbn.planning.plan import Plan, Scope
 
 # Gives the input in a slot. A batch gathers each one only when its step comes, to keep it in cache.
@@ -18,7 +18,7 @@ def upward(plan: Plan, inputs: Inputs, arithmetic: Arithmetic, kept: dict[int, T
     take: Inputs = results.pop if kept is None else results.__getitem__
     contract = arithmetic.contract
     first = len(plan.einsum.inputs)
-    for slot, (operands, scope, size) in enumerate(plan.steps, first):
+    for slot, (operands, scope, _, size) in enumerate(plan.steps, first):
         results[slot] = contract([inputs(i) if i < first else take(i) for i in operands], scope, size)
     return results[slot]
 
@@ -32,50 +32,43 @@ def downward(
     is the joint over the table's scope. It is made from the slot's siblings and their step's message, so
     nothing is divided, and zeros need no care.
     """
-    first, scopes, sizes = len(plan.einsum.inputs), plan.scopes, plan.einsum.sizes
-    contract = arithmetic.contract
-    homes = _homes(plan, scopes, wanted)
-    needed = set(homes)
-    for slot, step in enumerate(plan.steps, first):
-        if not needed.isdisjoint(step[0]):
+    first, scopes, entries = len(plan.einsum.inputs), plan.scopes, plan.einsum.entries
+    contract, targets = arithmetic.contract, set(wanted)
+    needed: set[int] = set()
+    for slot, (operands, _, summed, _) in enumerate(plan.steps, first):
+        if not (targets.isdisjoint(summed) and needed.isdisjoint(operands)):
             needed.add(slot)
 
     marginals = {}
     messages: dict[int, list[Table]] = {len(scopes) - 1: []}
-    for slot in range(len(scopes) - 1, first - 1, -1):
-        if slot not in needed:
-            continue
-        operands, _, size = plan.steps[slot - first]
-        above = messages.pop(slot)
-        tables = [inputs(i) if i < first else kept.pop(i) for i in operands]
+    for slot in sorted(needed, reverse=True):
+        operands, _, summed, size = plan.steps[slot - first]
+        tables = [inputs(i) if i < first else kept.pop(i) for i in operands] + messages.pop(slot)
         for position, operand in enumerate(operands):
-            if operand not in needed:
-                continue
-            others = tables[:position] + tables[position + 1 :] + above
-            reached = "".join([table[1] for table in others])
-            scope = "".join([v for v in scopes[operand] if v in reached])
-            # A message over no variable is a constant factor, which normalising removes anyway.
-            message = messages[operand] = [contract(others, scope, size)] if scope else []
-            for v in homes.get(operand, ""):
-                entries = math.prod(map(sizes.__getitem__, scopes[operand]))
-                marginals[v] = contract([tables[position], *message], v, entries)
-            if operand < first:
-                del messages[operand]
+            if operand in needed:
+                messages[operand] = _message(tables, position, scopes[operand], size, arithmetic)
+        # A variable's marginal is read at the step that sums it out.
+        scope = "".join([v for v in summed if v in targets])
+        if not scope:
+            continue
+        if size > SMALL or arithmetic.batched:
+            # An operand that holds the variables, and its message, are a pair, and smaller than the step.
+            holders = [i for i in operands if not scope.strip(scopes[i])]
+            if holders:
+                home = min(holders, key=lambda i: (i not in needed, entries(scopes[i])))
+                position = operands.index(home)
+                message = messages[home] if home in needed else _message(tables, position, scopes[home], size, arithmetic)
+                tables, size = [tables[position], *message], entries(scopes[home])
+        if len(scope) > 1:
+            tables, size = [contract(tables, scope, size)], entries(scope)
+        for v in scope:
+            marginals[v] = contract(tables, v, size)
     return marginals
 
 
-def _homes(plan: Plan, scopes: Sequence[Scope], wanted: Scope) -> Mapping[int, Scope]:
-    """The slots at which to read the wanted variables: for each, the cheapest table that holds it."""
-    first, entries = len(plan.einsum.inputs), plan.einsum.entries
-    best = dict.fromkeys(wanted, (math.inf, 0))
-    for operands, _, size in plan.steps:
-        for slot in operands:
-            # Most results get a message anyway, to pass further down. An input's is extra work.
-            choice = (entries(scopes[slot]) + (size if slot < first else 0), slot)
-            for v in scopes[slot]:
-                if v in best and choice < best[v]:
-                    best[v] = choice
-    homes: dict[int, Scope] = {}
-    for v, (_, slot) in best.items():
-        homes[slot] = homes.get(slot, "") + v
-    return homes
+def _message(tables: list[Table], position: int, scope: Scope, size: int, arithmetic: Arithmetic) -> list[Table]:
+    """The message to one of a step's tables, or none if it is a constant, which normalising removes."""
+    others = tables[:position] + tables[position + 1 :]
+    reached = "".join([table[1] for table in others])
+    scope = "".join([v for v in scope if v in reached])
+    return [arithmetic.contract(others, scope, size)] if scope else []

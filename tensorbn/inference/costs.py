@@ -1,98 +1,136 @@
-"""What a row costs on each route, in nanoseconds of one core. Only the ratios matter."""
+"""What a row costs on each route. Times are nanoseconds of one core, and only their ratios matter."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+
+import numpy as np
 
 from tensorbn.engine.program import Program
 from tensorbn.engine.ragged import is_worth_slicing
+from tensorbn.engine.semiring import Array
+from tensorbn.inference.tensors import Question, Tensors
 from tensorbn.planning.plan import Plan, Scope, peak_entries
 
-# Measured on the networks in the benchmarks: a multiplication, and an entry gathered from a lookup.
-DENSE_FLOP, DENSE_GATHER = 0.45, 1.0
-COMPILED_FLOP, COMPILED_GATHER = 0.12, 0.5
-RAGGED_TERM = 14.0
-# The interpreter's time in a one-case query: to begin, for each input, and for each multiplication.
-CASE_START, CASE_INPUT, CASE_FLOP = 15_000, 700, 1.0
-# Importing JAX and starting a back end; then compiling, for each step.
-JAX_START, COMPILE_STEP = 3e8, 1.2e7
-# The downward walk does each step twice more.
+# All measured on the networks of the benchmarks.
+DENSE_FLOP, COMPILED_FLOP, RAGGED_TERM, GATHERED_ENTRY = 0.4, 0.12, 7.0, 1.0
+# A one-case query: to begin, for each table that it contracts or only passes, and for a multiplication.
+CASE_START, CASE_TABLE, CASE_PASSED, CASE_FLOP = 60_000, 4_500, 300, 1.0
+# Compiling: to begin, and for each step. Then importing JAX, if nothing else has.
+COMPILE_START, COMPILE_STEP, JAX_IMPORT = 2e8, 1.2e7, 4e8
+# A downward walk does each step twice more.
 DOWNWARD = 3
-# While a ragged step runs: the positions of a term, its factors and its result.
+# While a ragged step runs: a term's positions, its factors and their product.
 RAGGED_TERM_BYTES = 64
-# Sizes are capped, so that they stay floats. Nothing near this is ever run.
-ASTRONOMICAL = 2**100
+# Sizes are capped at this many bits, so that they stay floats. Nothing near it is ever run.
+MOST_BITS = 100
 
 
 @dataclass(frozen=True)
 class Workload:
-    """What one row makes a program do, with its wide steps either dense or sliced."""
+    """What one row makes a program do, with its wide steps either dense or ragged."""
 
-    flops: float  # in dense steps
+    passes: int
+    steps: int
+    flops: float  # of the dense steps
+    flops_alone: float  # what those steps come to, on average, for a row on its own
     gathered: int
-    bytes: int  # for the dense tables
-    shared_bytes: int  # for the steps that involve no evidence, whatever the number of rows
-    sliced: list[Scope]  # the variables of each ragged step
-    flops_alone: float  # what the dense steps would come to for a row on its own
+    bytes: int  # of the dense tables
+    shared_bytes: int  # of the steps that involve no evidence, whatever the number of rows
+    ragged: Sequence[tuple[Scope, Scope]]  # each such step's scope, and what it sums out
+    mean_terms: float  # in those steps
 
-    @property
-    def on_numpy(self) -> float:
-        return self.flops * DENSE_FLOP + self.gathered * DENSE_GATHER
+    def on_numpy(self, terms: Array) -> Array:
+        return self.passes * (self.flops * DENSE_FLOP + terms * RAGGED_TERM) + self.gathered * GATHERED_ENTRY
+
+    def as_case(self, terms: Array) -> Array:
+        """The arithmetic alone: see `case_overhead`."""
+        return self.passes * (self.flops_alone + terms) * CASE_FLOP
 
     @property
     def compiled(self) -> float:
-        return self.flops * COMPILED_FLOP + self.gathered * COMPILED_GATHER
+        return self.passes * self.flops * COMPILED_FLOP + self.gathered * GATHERED_ENTRY
+
+    @property
+    def compilation(self) -> float:
+        return COMPILE_START + COMPILE_STEP * self.steps * self.passes
 
 
-def _steps(plan: Plan, by_row: list[bool], shares: Mapping[str, float]) -> Iterator[tuple[Scope, int, float]]:
-    """Each step's variables, size, and mean size once sliced. Extends `by_row` with whether it has rows."""
-    scopes = plan.scopes
-    for operands, _, size in plan.steps:
-        variables = "".join(dict.fromkeys("".join([scopes[i] for i in operands])))
-        by_row.append(any(by_row[i] for i in operands) or is_worth_slicing(variables, shares))
-        size = min(size, ASTRONOMICAL)
-        yield variables, size, min(math.prod([plan.einsum.sizes[v] * shares.get(v, 1.0) for v in variables]), size)
+def case_overhead(tensors: Tensors, question: Question) -> float:
+    """The interpreter's time for one case. A joint prunes most tables, but must check those with zeros."""
+    contracted = len(tensors.with_zeros if question.output else tensors.symbols)
+    passes = DOWNWARD if question.wanted else 1
+    return CASE_START + CASE_TABLE * contracted * passes + CASE_PASSED * len(tensors.symbols)
 
 
-def plan_cost(plan: Plan, by_row: list[bool], shares: Mapping[str, float], rows: int) -> int:
-    """For all the rows, on NumPy. `by_row` says which inputs depend on evidence."""
+def _steps(plan: Plan, by_row: list[bool], shares: Mapping[str, float]) -> Iterator[tuple[bool, int, float]]:
+    """Whether each step is ragged, its size, and its mean size once sliced. Each adds its slot to `by_row`."""
+    sizes = plan.einsum.sizes
+    for operands, scope, summed, size in plan.steps:
+        ragged = is_worth_slicing(scope + summed, size, shares)
+        by_row.append(ragged or any([by_row[i] for i in operands]))
+        size = min(size, 2**MOST_BITS)
+        yield ragged, size, min(math.prod([sizes[v] * shares.get(v, 1.0) for v in scope + summed]), size)
+
+
+def plan_cost(plan: Plan, by_row: Sequence[bool], shares: Mapping[str, float], rows: int) -> int:
+    """For all the rows, on NumPy. `by_row` says which inputs depend on the evidence."""
     by_row = list(by_row)
-    total = 0.0
-    for variables, size, terms in _steps(plan, by_row, shares):
-        cost = terms * RAGGED_TERM if is_worth_slicing(variables, shares) else size * DENSE_FLOP
-        total += cost * rows if by_row[-1] else cost
-    return int(total)
+    return int(
+        sum(
+            (terms * RAGGED_TERM if ragged else size * DENSE_FLOP) * (rows if by_row[-1] else 1)
+            for ragged, size, terms in _steps(plan, by_row, shares)
+        )
+    )
 
 
 def workload(program: Program, shares: Mapping[str, float]) -> Workload:
-    """With empty `shares`, no step is sliced."""
-    plan = program.plan
-    first, passes = len(program.lookups), DOWNWARD if program.wanted else 1
+    """With no `shares`, no step is ragged."""
+    plan, downward = program.plan, bool(program.wanted)
+    first = len(program.lookups)
     by_row = [bool(lookup.columns) for lookup in program.lookups]
     sizes = list(map(plan.einsum.entries, plan.scopes))
-    entries = [size if has_rows else 0 for size, has_rows in zip(sizes, by_row)]
-    gathered = sum(entries)
-    flops = alone = 0.0
-    sliced = []
-    for slot, (variables, size, terms) in enumerate(_steps(plan, by_row, shares), first):
-        if is_worth_slicing(variables, shares):
-            sliced.append(variables)
-            entries.append(0)
+    held = [size * has_rows for size, has_rows in zip(sizes, by_row)] + [0] * len(plan.steps)  # dense, a row
+    gathered = sum(held)
+    flops = alone = terms = 0.0
+    ragged = []
+    for slot, (is_ragged, size, mean) in enumerate(_steps(plan, by_row, shares), first):
+        operands, scope, summed, _ = plan.steps[slot - first]
+        if is_ragged:
+            ragged.append((scope, summed))
+            terms += mean
             continue
-        for i in plan.steps[slot - first][0]:
-            entries[i] = sizes[i] if by_row[i] else 0
-        entries.append(sizes[slot] if by_row[slot] else 0)
-        flops += size if by_row[slot] or program.wanted else 0
-        alone += terms
-    if program.wanted:  # messages have rows even where the tables that they go to have none
-        entries = [held if has_rows else size for held, has_rows, size in zip(entries, by_row, sizes)]
-    shared = [0 if has_rows else size for size, has_rows in zip(sizes, by_row)]
+        flops += size * (by_row[slot] or downward)
+        alone += mean
+        # A dense step takes its operands dense. A message has rows even where its table has none.
+        for i in (*operands, slot):
+            held[i] = sizes[i] * (by_row[i] or downward)
+    shared = [size * (not has_rows) for size, has_rows in zip(sizes, by_row)]
     results = plan.einsum.entries(plan.einsum.output) + sum(plan.einsum.sizes[v] for v in program.wanted)
     return Workload(
-        flops * passes,
-        gathered,
-        8 * (peak_entries(plan.steps, entries, bool(program.wanted)) + 2 * results),
-        8 * peak_entries(plan.steps, shared, bool(program.wanted)),
-        sliced,
-        alone * passes,
+        passes=DOWNWARD if downward else 1,
+        steps=len(plan.steps) + 1,
+        flops=flops,
+        flops_alone=alone,
+        gathered=gathered,
+        bytes=8 * (peak_entries(plan.steps, held, downward) + 2 * results + 1),
+        shared_bytes=8 * peak_entries(plan.steps, shared, downward),
+        ragged=ragged,
+        mean_terms=terms,
     )
+
+
+def row_loads(work: Workload, sizes: Mapping[str, int], missing: Mapping[str, Array], rows: int) -> tuple[Array, Array]:
+    """For each row, the terms in all the ragged steps, and the bytes that the whole program takes."""
+    terms, widest, stored = np.zeros((3, rows))
+    bits: dict[str, Array] = {}
+    for scope, summed in work.ragged:
+        for v in scope + summed:
+            if v not in bits:
+                bits[v] = np.float32(math.log2(sizes[v])) * missing.get(v, True)
+        kept = np.minimum(sum([bits[v] for v in scope]), MOST_BITS / 2)
+        step = np.exp2(kept + np.minimum(sum([bits[v] for v in summed]), MOST_BITS / 2))
+        terms += step
+        stored += np.exp2(kept)
+        np.maximum(widest, step, out=widest)
+    return terms, min(work.bytes, 2.0**MOST_BITS) + widest * RAGGED_TERM_BYTES + stored * 8 * work.passes

@@ -5,13 +5,12 @@ from collections.abc import Collection
 from tensorbn.inference.prune import relevant
 from tensorbn.inference.tensors import Question, Tensors
 from tensorbn.planning.plan import Einsum, Plan
-from tensorbn.planning.search import Optimize, plan_as_told, search
-from tensorbn.planning.steps import from_ordering
+from tensorbn.planning.search import Optimize, plan_as_told, plan_in_order, search
 
 
 def first_plan(tensors: Tensors, einsum: Einsum, fuse: bool) -> Plan:
-    ordering = sorted(set("".join(einsum.inputs)), key=tensors.rank.__getitem__)
-    return from_ordering(einsum, ordering, fuse)
+    ordering = sorted(set("".join(einsum.inputs)).difference(einsum.output), key=tensors.rank.__getitem__)
+    return plan_in_order(einsum, ordering, fuse)
 
 
 def case_plan(tensors: Tensors, inputs: tuple[str, ...], output: str) -> Plan:

@@ -2,7 +2,8 @@
 
 import sys
 from collections.abc import Callable, Iterator, Mapping
-from functools import partial
+from dataclasses import dataclass
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -15,20 +16,20 @@ from tensorbn.inference import costs
 from tensorbn.inference.batch import Batch
 from tensorbn.inference.settings import Settings
 
-# A chunk's dense tables should stay in cache...
-CHUNK_BYTES = 2**22
-# ...but it needs enough rows to fill vector loops and to hide the interpreter's time for each step.
-FEWEST_ROWS, MOST_ROWS = 256, 2**14
-COMPILED_CHUNK_BYTES = 2**21
-COMPILED_FEWEST_ROWS = 64
-# No chunk takes more than this, unless one row alone does.
-CEILING_BYTES = 2**28
-# A GPU is kept busy only by large chunks. They may take this share of its memory.
+# On NumPy, a chunk's steps should each take this many nanoseconds. Shorter ones are mostly the
+# interpreter's time, and threads then wait for each other; longer ones fall out of cache.
+STEP_NANOSECONDS = 300_000
+FEWEST_ROWS, MOST_ROWS = 64, 2**14
+# No chunk takes more memory than this. A row that alone needs more is answered as a case.
+CEILING_BYTES = 2**27
+# Compiled for a CPU, a tile has rows enough to fill the vector loops, and a call enough tiles to hide its cost.
+TILE_ROWS, CALL_NANOSECONDS = 64, 3e6
+# A GPU is kept busy only by large tiles. They may take this share of its memory.
 ACCELERATOR_ROWS, ACCELERATOR_SHARE = 2**18, 0.25
+# A query that has been repeated is expected to see this many times its past rows again.
+FUTURE = 3
 # Rows are costed this many at a time.
 BLOCK_ROWS = 2**16
-# A second thread pays when each step of a chunk computes for this long, in nanoseconds.
-THREADED_STEP = 30_000
 
 Rows = slice | Array
 
@@ -42,88 +43,93 @@ class Route(NamedTuple):
     left: list[Array]  # filled as the chunks are drawn: the rows that are better answered one by one
 
 
-def choose(batch: Batch, codes: Array, shares: Mapping[str, float], alone: float, settings: Settings) -> Route:
-    """`alone` is the interpreter's time to answer one row as a case."""
-    if settings.backend != "numpy":
-        dense, rows = batch.dense, codes.shape[1]
-        needed = dense.bytes + dense.shared_bytes
-        if settings.backend == "jax":
-            settings.require(needed, 'With backend="jax", each row of this query')
-            return _compiled(batch, codes, settings)
-        work = costs.workload(batch.program, shares)
-        terms = sum(batch.program.plan.einsum.entries(s) * np.prod([shares.get(v, 1) for v in s]) for s in work.sliced) if needed < CEILING_BYTES else 0
-        saving = min(work.on_numpy + terms * costs.RAGGED_TERM, alone + work.flops_alone + terms) - dense.compiled
-        if saving > 0 and needed < CEILING_BYTES and settings.allowance(needed) == needed:
-            batch.forgone += saving * rows / cores()
-            price = costs.COMPILE_STEP * len(batch.program.plan.steps) * (costs.DOWNWARD if batch.program.wanted else 1)
-            if batch.compiled or batch.forgone > price + costs.JAX_START * ("jax" not in sys.modules):
-                return _compiled(batch, codes, settings)
-    return on_numpy(batch, codes, shares, alone, settings, SUM_PRODUCT)
+@dataclass(frozen=True)
+class Router:
+    batch: Batch
+    shares: Mapping[str, float]
+    case_overhead: float
+    settings: Settings
+
+    @cached_property
+    def _work(self) -> costs.Workload:
+        return costs.workload(self.batch.program, self.shares)
+
+    def best(self, codes: Array) -> Route:
+        dense, backend = self.batch.dense, self.settings.backend
+        if backend == "jax":
+            self.settings.require(dense.bytes + dense.shared_bytes, 'With backend="jax", each row of this query')
+        if backend == "jax" or (backend == "auto" and self._compiling_pays(codes.shape[1])):
+            return self._compiled(codes)
+        return self._on_numpy(codes, SUM_PRODUCT, self.settings.dtype)
+
+    def in_logarithms(self, codes: Array) -> Route:
+        return self._on_numpy(codes, LOG_SUM, "float64")
+
+    def _compiling_pays(self, rows: int) -> bool:
+        batch, work = self.batch, self._work
+        tile = TILE_ROWS * batch.dense.bytes + batch.dense.shared_bytes
+        if tile > CEILING_BYTES or self.settings.allowance(tile) < tile:
+            return False
+        otherwise = min(work.on_numpy(work.mean_terms), self.case_overhead + work.as_case(work.mean_terms))
+        saving = rows * (otherwise - batch.dense.compiled / min(cores(), 2))
+        if saving <= 0:
+            return False
+        expected = saving + FUTURE * batch.forgone
+        batch.forgone += saving
+        return bool(batch.compiled) or expected > batch.dense.compilation + costs.JAX_IMPORT * ("jax" not in sys.modules)
+
+    def _compiled(self, codes: Array) -> Route:
+        from tensorbn.engine.compiled import Compiled, accelerator_bytes
+
+        batch, dense, workers = self.batch, self.batch.dense, cores()
+        if memory := accelerator_bytes():
+            rows, tiles, workers = ACCELERATOR_ROWS, 1, 2  # one chunk is copied while another runs
+            room = int(min(memory * ACCELERATOR_SHARE, self.settings.memory_limit or memory))
+        else:
+            rows, room = TILE_ROWS, self.settings.allowance(CEILING_BYTES * workers)
+            tiles = int(min(CALL_NANOSECONDS / (rows * dense.compiled + 1) + 1, MOST_ROWS // rows))
+        workers = max(1, min(workers, room // (dense.bytes + dense.shared_bytes)))
+        # A power of two, so that a little more or less free memory does not compile again.
+        fitting = max(1, (room // workers - dense.shared_bytes) // dense.bytes)
+        rows = min(rows, 1 << fitting.bit_length() - 1)
+        with batch.lock:
+            if rows not in batch.compiled:
+                batch.compiled[rows] = Compiled(batch.program, self.settings.dtype, codes, tiles, rows)
+        starts = range(0, codes.shape[1], tiles * rows)
+        chunks = (slice(start, start + starts.step) for start in starts)
+        return Route(batch.compiled[rows], chunks, min(workers, len(starts)), [])
+
+    def _on_numpy(self, codes: Array, semiring: Semiring, dtype: str) -> Route:
+        work, count = self._work, codes.shape[1]
+        rows = STEP_NANOSECONDS * work.steps * work.passes / (work.on_numpy(work.mean_terms) + 1)
+        rows = int(min(max(rows, FEWEST_ROWS), MOST_ROWS))
+        workers = max(1, min(cores(), 2 * count // rows))
+        room = self.settings.allowance(CEILING_BYTES * workers) // workers - min(work.shared_bytes, 2**62)
+        left: list[Array] = []
+
+        def chunks() -> Iterator[Rows]:
+            sizes = self.batch.program.plan.einsum.sizes
+            for start in range(0, count, BLOCK_ROWS):
+                block = codes[:, start : start + BLOCK_ROWS]
+                missing = {v: block[i] == MISSING for v, i in self.batch.columns.items()} if work.ragged else {}
+                terms, needs = costs.row_loads(work, sizes, missing, block.shape[1])
+                chosen = (work.on_numpy(terms) <= self.case_overhead + work.as_case(terms)) & (needs <= room)
+                left.append(start + np.flatnonzero(~chosen))
+                yield from _cut(start + np.flatnonzero(chosen), needs[chosen], rows, room, workers)
+
+        solve = partial(self.batch.on_numpy, shares=self.shares if work.ragged else {}, semiring=semiring, dtype=dtype)
+        return Route(solve, chunks(), workers, left)
 
 
-def _compiled(batch: Batch, codes: Array, settings: Settings) -> Route:
-    from tensorbn.engine.compiled import Compiled, accelerator_bytes
-
-    row_bytes, workers = max(batch.dense.bytes, 1), cores()
-    if memory := accelerator_bytes():
-        rows, workers = ACCELERATOR_ROWS, 2  # one chunk is copied while another runs
-        room = int(min(memory * ACCELERATOR_SHARE, settings.memory_limit or memory))
-    else:
-        rows = min(max(COMPILED_CHUNK_BYTES // row_bytes, COMPILED_FEWEST_ROWS), MOST_ROWS)
-        room = settings.allowance(CEILING_BYTES * workers)
-    workers = max(1, min(workers, room // row_bytes))
-    rows = 1 << max(1, min(rows, room // workers // row_bytes)).bit_length() - 1
-    with batch.lock:
-        if rows not in batch.compiled:
-            batch.compiled[rows] = Compiled(batch.program, settings.dtype, codes, rows)
-    starts = range(0, codes.shape[1], rows)
-    return Route(batch.compiled[rows], (slice(i, i + rows) for i in starts), min(workers, len(starts)), [])
-
-
-def on_numpy(
-    batch: Batch, codes: Array, shares: Mapping[str, float], alone: float, settings: Settings, semiring: Semiring
-) -> Route:
-    program, count = batch.program, codes.shape[1]
-    work = costs.workload(program, shares)
-    passes = costs.DOWNWARD if program.wanted else 1
-    rows = min(max(CHUNK_BYTES // max(work.bytes, 1), FEWEST_ROWS), MOST_ROWS)
-    workers = cores()
-    rows = min(rows, -(-count // workers))
-    room = (settings.allowance(CEILING_BYTES * workers) - work.shared_bytes * workers) // workers
-    left: list[Array] = []
-
-    def chunks() -> Iterator[Rows]:
-        for start in range(0, count, BLOCK_ROWS):
-            block = codes[:, start : start + BLOCK_ROWS]
-            terms = _sliced_terms(batch, work, block)
-            together = (work.on_numpy + terms * passes * costs.RAGGED_TERM) / workers
-            apart = alone + (work.flops_alone + terms * passes) * costs.CASE_FLOP
-            sizes = min(work.bytes, costs.ASTRONOMICAL) + terms * costs.RAGGED_TERM_BYTES
-            chosen = (together <= apart) & (sizes <= max(room, 0))
-            left.append(start + np.flatnonzero(~chosen))
-            positions = start + np.flatnonzero(chosen)
-            ends = sizes[chosen].cumsum()
-            first = 0
-            while first < len(positions):
-                last = min(first + rows, np.searchsorted(ends, room + (ends[first - 1] if first else 0), "right"))
-                last = max(last, first + 1)
-                low, high = positions[first], positions[last - 1] + 1
-                yield slice(low, high) if high - low == last - first else positions[first:last]
-                first = last
-
-    dtype = "float64" if semiring is LOG_SUM else settings.dtype
-    solve = partial(batch.on_numpy, shares=shares if work.sliced else {}, semiring=semiring, dtype=dtype)
-    return Route(solve, chunks(), workers, left)
-
-
-def _sliced_terms(batch: Batch, work: costs.Workload, codes: Array) -> Array:
-    """For each row, the number of terms in all the ragged steps."""
-    sizes = batch.program.plan.einsum.sizes
-    total = np.zeros(codes.shape[1])
-    missing = codes == MISSING if work.sliced else codes
-    for variables in work.sliced:
-        known = [v for v in variables if v in batch.columns]
-        bits = np.log2([sizes[v] for v in known]) @ missing[[batch.columns[v] for v in known]]
-        bits += sum(np.log2(sizes[v]) for v in variables if v not in batch.columns)
-        total += np.exp2(np.minimum(bits, 100))
-    return total
+def _cut(positions: Array, needs: Array, rows: int, room: int, workers: int) -> Iterator[Rows]:
+    """Even chunks of at most `rows` rows and `room` bytes, as many for each worker."""
+    ends = needs.cumsum()
+    rounds = np.ceil(max(len(positions) / rows, needs.sum() / max(room, 1), 1) / workers)
+    rows = int(np.ceil(len(positions) / (rounds * workers)))
+    first = 0
+    while first < len(positions):
+        fitting = int(np.searchsorted(ends, ends[first] - needs[first] + room, "right"))
+        last = max(min(first + rows, fitting), first + 1)
+        low, high = positions[first], positions[last - 1] + 1
+        yield slice(low, high) if high - low == last - first else positions[first:last]
+        first = last

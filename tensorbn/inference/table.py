@@ -2,19 +2,21 @@
 
 import math
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from tensorbn.engine.arithmetic import SPAN_LIMITS
-from tensorbn.engine.resources import in_parallel
-from tensorbn.engine.semiring import LOG_SUM, Array
+from tensorbn.engine.resources import in_parallel, serial_blas
+from tensorbn.engine.semiring import Array
 from tensorbn.errors import TooLarge
 from tensorbn.evidence.names import MISSING
-from tensorbn.inference import costs, routes
 from tensorbn.inference.batch import batch_for
 from tensorbn.inference.case import answer_case
+from tensorbn.inference.costs import case_overhead
 from tensorbn.inference.progress import progress_bar
+from tensorbn.inference.routes import Route, Router, Rows
 from tensorbn.inference.settings import Settings
 from tensorbn.inference.tensors import Question, Tensors
 from tensorbn.planning.plan import Scope
@@ -61,13 +63,13 @@ class _Job:
         tensors, settings = self.tensors, self.settings
         columns, codes, shares = self._informative()
         batch = batch_for(tensors, self.question, columns, shares, codes.shape[1], settings)
-        alone = costs.CASE_START + costs.CASE_INPUT * len(tensors.symbols)
+        router = Router(batch, shares, case_overhead(tensors, self.question), settings)
         unsafe = np.arange(codes.shape[1])
         if tensors.widest_span <= SPAN_LIMITS[settings.dtype]:
-            unsafe = self._follow(routes.choose(batch, codes, shares, alone, settings), codes, None)
+            unsafe = self._follow(router.best(codes), codes, None)
         if len(unsafe):
             codes = codes[:, unsafe]
-            self._follow(routes.on_numpy(batch, codes, shares, alone, settings, LOG_SUM), codes, unsafe)
+            self._follow(router.in_logarithms(codes), codes, unsafe)
 
     def _informative(self) -> tuple[Scope, Array, dict[str, float]]:
         """The columns that say anything, their codes, and for those with missing cells the mean share of
@@ -81,13 +83,13 @@ class _Job:
         shares = {v: gaps[v] + (1 - gaps[v]) / sizes[v] for v in (columns if 2 * len(gapped) > len(columns) else gapped)}
         return columns, self.codes if columns == self.columns else self.codes[useful], shares
 
-    def _follow(self, route: routes.Route, codes: Array, origins: Array | None) -> Array:
+    def _follow(self, route: Route, codes: Array, origins: Array | None) -> Array:
         """Fill in the rows of `codes`, which are these rows of the table. Returns those to do again."""
         constants = self.tensors.constants
         # A program gives nothing for a variable with one state.
         computed = [not constants.keys() >= set(scope) for scope in self.question.results]
 
-        def solve(chunk: routes.Rows) -> tuple[int, Array]:
+        def solve(chunk: Rows) -> tuple[int, Array]:
             part = codes[:, chunk]
             outcome = route.solve(part)
             rows, count = chunk if origins is None else origins[chunk], part.shape[1]
@@ -103,9 +105,10 @@ class _Job:
             return count - len(unsafe), rows.start + unsafe if isinstance(rows, slice) else rows[unsafe]
 
         again = [np.arange(0)]
-        for done, unsafe in in_parallel(solve, route.chunks, route.workers):
-            self.advance(done)
-            again.append(unsafe)
+        with serial_blas() if route.workers > 1 else nullcontext():
+            for done, unsafe in in_parallel(solve, route.chunks, route.workers):
+                self.advance(done)
+                again.append(unsafe)
         for rows in route.left:
             self.one_by_one(rows if origins is None else origins[rows])
         return np.concatenate(again)

@@ -10,8 +10,8 @@ from tensorbn.model.cpt import CPT
 from tensorbn.planning.plan import Einsum, Plan, Scope
 from tensorbn.planning.search import HEURISTICS
 
-# Symbols start past ASCII, which has einsum's punctuation and the row axis.
-FIRST_SYMBOL = 0x100
+# Past einsum's punctuation and the row axis, but low: Python is quickest with the first 256 characters.
+FIRST_SYMBOL = ord("A")
 # A step of a cached plan takes about 300 bytes.
 CACHED_STEPS = 20_000
 # For the programs that answer tables.

@@ -10,10 +10,10 @@ import opt_einsum
 # A table's axes in einsum's notation: one character, its symbol, for each variable.
 Scope = str
 
-# (operands, scope of the result, product of the sizes of all the step's variables).
+# (operands, scope of the result, variables summed out, product of the sizes of all these variables).
 # Operands are slots: the einsum's inputs come first, then each step's result in turn.
 # A plain tuple, since a one-case query makes hundreds of them.
-Step = tuple[tuple[int, ...], Scope, int]
+Step = tuple[tuple[int, ...], Scope, Scope, int]
 
 
 class Einsum(NamedTuple):
@@ -67,7 +67,7 @@ class Plan:
     @property
     def order(self) -> tuple[str, ...]:
         """The elimination ordering."""
-        return self.einsum.named(self.ordering or "".join(self._summed()))
+        return self.einsum.named(self.ordering or "".join(step[2] for step in self.steps))
 
     @property
     def scopes(self) -> list[Scope]:
@@ -82,21 +82,12 @@ class Plan:
     @property
     def width(self) -> int:
         """The most variables in any step, less one."""
-        counts = (len(step[1]) + len(summed) for step, summed in zip(self.steps, self._summed()))
-        return max([1, *counts]) - 1
+        return max([1, *(len(scope + summed) for _, scope, summed, _ in self.steps)]) - 1
 
     @property
     def peak_bytes(self) -> int:
         """The working memory for one case in float64."""
         return 8 * peak_entries(self.steps, list(map(self.einsum.entries, self.scopes)))
-
-    def _summed(self) -> list[Scope]:
-        """What each step sums out."""
-        scopes = self.scopes
-        return [
-            "".join(v for v in dict.fromkeys("".join(scopes[i] for i in operands)) if v not in scope)
-            for operands, scope, _ in self.steps
-        ]
 
     def __repr__(self) -> str:
         return (
@@ -108,7 +99,7 @@ class Plan:
         tables = [f"f{i}({', '.join(self.einsum.named(scope))})" for i, scope in enumerate(self.scopes)]
         lines = [repr(self)[1:-1]]
         results = tables[len(self.einsum.inputs) :]
-        for (operands, scope, _), summed, result in zip(self.steps, self._summed(), results):
+        for (operands, scope, summed, _), result in zip(self.steps, results):
             action = f"{'join' if len(operands) > 1 else 'take'} {', '.join(tables[i] for i in operands)}"
             if summed:
                 action += f"; eliminate {', '.join(self.einsum.named(summed))}"
@@ -123,7 +114,7 @@ def peak_entries(steps: Sequence[Step], entries: Sequence[int], downward: bool =
     """
     first = len(entries) - len(steps)
     alive = peak = 0
-    for slot, (operands, _, _) in enumerate(steps, first):
+    for slot, (operands, *_) in enumerate(steps, first):
         alive += entries[slot] * (2 if downward else 1)
         peak = max(peak, alive + sum(entries[i] for i in operands))
         if not downward:

@@ -13,7 +13,8 @@ from opt_einsum import paths
 from tensorbn.errors import TensorBNError
 from tensorbn.planning.heuristics import MinFill
 from tensorbn.planning.plan import Einsum, Plan
-from tensorbn.planning.steps import from_ordering, from_path
+from tensorbn.planning.buckets import from_ordering
+from tensorbn.planning.paths import from_joins, from_path
 
 Optimizer: TypeAlias = Callable[..., Any]
 Optimize: TypeAlias = str | Optimizer | Plan | Sequence[str] | Sequence[Sequence[int]]
@@ -42,8 +43,10 @@ def search(
     """
     best = start or plan_with(einsum, HEURISTICS["weighted-min-fill"], fuse)
     lowest = cost(best)
-    effort = EFFORT_PER_AXIS * sum(map(len, einsum.inputs))
+    effort = EFFORT_PER_AXIS * len("".join(einsum.inputs))
     free = 0 if start else 3
+    if lowest < effort and start:
+        return start
     spent = 0
     for number, (optimizer, weight) in enumerate(_competitors(einsum, effort)):
         spent += effort * weight
@@ -68,10 +71,16 @@ def _competitors(einsum: Einsum, effort: int) -> Iterator[tuple[Optimizer, int]]
         yield MinFill(weighted, seed), RESTART_SHARE
 
 
+def plan_in_order(einsum: Einsum, ordering: Sequence[str], fuse: bool = False) -> Plan:
+    """Unless small steps are fused, the plan is in pairs, and costs just what opt_einsum makes of its path."""
+    plan = from_ordering(einsum, ordering, fuse)
+    return plan if fuse else from_joins(einsum, [step[0] for step in plan.steps], plan.ordering)
+
+
 def plan_with(einsum: Einsum, optimizer: Optimizer, fuse: bool = False) -> Plan:
     """The plan from one optimiser with opt_einsum's interface."""
     if isinstance(optimizer, MinFill):
-        return from_ordering(einsum, optimizer.ordering(einsum), fuse)
+        return plan_in_order(einsum, optimizer.ordering(einsum), fuse)
     count = len(einsum.inputs)
     if count <= 2:
         return from_path(einsum, [range(count)] if count else [])
@@ -99,7 +108,7 @@ def plan_as_told(einsum: Einsum, optimize: Optimize) -> Plan:
             random.setstate(state)
     entries: list[Any] = list(optimize) if isinstance(optimize, Sequence) else [None]
     if all(isinstance(entry, str) for entry in entries):
-        return from_ordering(einsum, _checked_ordering(einsum, entries))
+        return plan_in_order(einsum, _checked_ordering(einsum, entries))
     if all(isinstance(e, Sequence) and all(isinstance(p, Integral) for p in e) for e in entries):
         return from_path(einsum, entries)
     raise TensorBNError(
@@ -148,4 +157,4 @@ def _reuse(einsum: Einsum, plan: Plan) -> Plan:
     symbols = _symbols(einsum)
     ordering = [symbols.pop(name) for name in plan.order if name in symbols]
     rest = [symbol for symbol in HEURISTICS["weighted-min-fill"].ordering(einsum) if einsum.names[symbol] in symbols]
-    return from_ordering(einsum, ordering + rest)
+    return plan_in_order(einsum, ordering + rest)

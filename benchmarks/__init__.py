@@ -1,0 +1,1 @@
+"""tensorbn beside its peers: `python -m benchmarks --help`."""

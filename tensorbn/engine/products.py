@@ -1,0 +1,101 @@
+"""Sums of products on NumPy: a bare einsum for small tables, and BLAS for large ones."""
+
+import functools
+import inspect
+import string
+from collections.abc import Sequence
+from math import prod
+from typing import NamedTuple
+
+import numpy as np
+
+from tensorbn.engine.semiring import Array
+from tensorbn.planning.plan import Scope
+
+# The symbol of the axis that runs over a table's cases. It is always the last axis.
+ROW = "#"
+
+# Below this many multiplications, nothing beats one einsum call.
+SMALL = 6_000
+# With this many rows on the last axis, einsum's inner loop is long enough to run at full speed.
+LONG_ROWS = 32
+# A matrix product of fewer multiplications than this is mostly the overhead of calling BLAS.
+TINY_PRODUCT = 64
+
+_LETTERS = ",->" + string.ascii_letters
+# Without the search for overrides among its operands, which takes a third of a small call's time.
+_einsum = inspect.unwrap(np.einsum)
+
+
+def einsum(arrays: Sequence[Array], scopes: Sequence[Scope], scope: Scope) -> Array:
+    return _einsum(in_letters(f"{','.join(scopes)}->{scope}"), *arrays)
+
+
+@functools.lru_cache(maxsize=2**14)
+def in_letters(equation: str) -> str:
+    """A step's equation in letters of its own, since einsum knows only 52."""
+    symbols = "".join(dict.fromkeys(",->" + equation))
+    return equation.translate(str.maketrans(symbols, _LETTERS[: len(symbols)]))
+
+
+class _Recipe(NamedTuple):
+    """A step as a stack of matrix products. Each operand is brought to some axes, then reshaped."""
+
+    axes: tuple[Scope, Scope]
+    shapes: tuple[tuple[int, ...], tuple[int, ...]]
+    stack_last: bool
+    result_shape: list[int]
+    result_order: list[int]
+    copy: bool  # to put the rows last in memory again
+
+
+def pair_product(arrays: Sequence[Array], scopes: Sequence[Scope], scope: Scope) -> Array:
+    (a, b), (left, right) = arrays, scopes
+    if ROW in left or (ROW not in right and a.size > b.size):
+        a, b, left, right = b, a, right, left
+    recipe = _recipe(left, a.shape, right, b.shape, b.strides, scope)
+    if recipe is None:
+        return einsum(arrays, scopes, scope)
+    a = einsum([a], [left], recipe.axes[0]).reshape(recipe.shapes[0])
+    b = einsum([b], [right], recipe.axes[1]).reshape(recipe.shapes[1])
+    if recipe.stack_last:
+        product = _einsum("mks,kns->mns", np.ascontiguousarray(a), np.ascontiguousarray(b))
+    else:
+        product = a * b if a.shape[2] == 1 else a @ b
+    result = product.reshape(recipe.result_shape).transpose(recipe.result_order)
+    return np.ascontiguousarray(result) if recipe.copy else result
+
+
+@functools.lru_cache(maxsize=2**12)
+def _recipe(
+    left: Scope, left_shape: Sequence[int], right: Scope, right_shape: Sequence[int], strides: Sequence[int], scope: Scope
+) -> _Recipe | None:
+    """None where einsum does as well. The right operand is the one with rows, or else the larger."""
+    sizes = dict(zip(left + right, (*left_shape, *right_shape)))
+    if prod(sizes.values()) <= SMALL:
+        return None
+    # Following the right operand's order in memory makes its copy cheap, or needless.
+    shared = inner = wide = ""
+    for _, v in sorted(zip(strides, right), reverse=True):
+        if v not in left:
+            wide += v if v in scope else ""
+        elif v in scope:
+            shared += v
+        else:
+            inner += v
+    tall = "".join([v for v in left if v not in right and v in scope])
+    stack, k, n, m = [prod(map(sizes.__getitem__, group)) for group in (shared, inner, wide, tall)]
+
+    # BLAS is several times quicker than einsum's loop, but needs its operands copied into place.
+    long_rows = sizes.get(ROW, 0) >= LONG_ROWS
+    copied = prod(left_shape) + prod(right_shape) + stack * m * n
+    if long_rows and (k == 1 or stack * m * k * n < copied * (6 if ROW in shared else 1.5)):
+        return None
+    stack_last = m * k * n < TINY_PRODUCT < stack
+    if stack_last:
+        axes, shapes = (tall + inner + shared, inner + wide + shared), ((m, k, stack), (k, n, stack))
+    else:
+        axes, shapes = (shared + tall + inner, shared + inner + wide), ((stack, m, k), (stack, k, n))
+    result = tall + wide + shared if stack_last else shared + tall + wide
+    order = [result.index(v) for v in scope]
+    return _Recipe(axes, shapes, stack_last, [sizes[v] for v in result], order, long_rows and result[-1] != ROW)
