@@ -21,7 +21,7 @@ def factorise(column: Any, rows: int) -> Factorised:
         column = column.array
     if is_instance(column, "pandas", "Categorical"):
         categories = column.categories
-        return column.codes, list(categories.to_numpy()) if categories.dtype.kind == "f" else categories.tolist()
+        return column.codes, list(categories.to_numpy()) if categories.dtype.kind == "f" else list(categories)
     if is_instance(column, "pandas.arrays", "NumpyExtensionArray", "SparseArray"):
         column = np.asarray(column)
     if not is_column(column):

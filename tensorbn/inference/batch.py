@@ -1,5 +1,6 @@
 """The route for many rows: one program for every pattern of missing cells, on NumPy or compiled."""
 
+import math
 import threading
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -17,6 +18,7 @@ from tensorbn.inference.planner import first_plan
 from tensorbn.inference.prune import constraints, relevant
 from tensorbn.inference.settings import Settings
 from tensorbn.inference.tensors import Question, Tensors
+from tensorbn.planning.paths import with_vectors
 from tensorbn.planning.plan import Scope
 from tensorbn.planning.search import plan_as_told, search
 
@@ -91,24 +93,24 @@ def _program(
 
     inputs: list[Table] = []
     for table in sorted(kept):
-        scope = tensors.scopes[table]
-        values = tensors.values[table][tuple(0 if v in constants else slice(None) for v in scope)]
-        inputs.append((values, "".join(v for v in scope if v not in constants), tensors.spans[table]))
-    used = set("".join(table[1] for table in inputs))
-    for column, v in enumerate(columns):
-        if v in used and v not in sliced:
-            size, code = tensors.sizes[v], chr(ord(v) + len(tensors.symbols))
-            keys[code] = Key(column, MISSING)
-            inputs.append((np.hstack([np.ones((size, 1)), np.eye(size)]), v + code, float(np.log2(size))))
-
-    def free(scope: Scope) -> Scope:
-        return "".join(v for v in scope if v not in keys and v not in constants)
-
-    einsum = tensors.einsum((free(table[1]) for table in inputs), free(question.output))
+        values, scope, span, _ = tensors.cpts[table]
+        values = values[tuple(0 if v in constants else slice(None) for v in scope)]
+        inputs.append((values, "".join(v for v in scope if v not in constants), span))
+    keyed = {ord(v): None for v in (*keys, *constants)}
+    einsum = tensors.einsum((table[1].translate(keyed) for table in inputs), question.output.translate(keyed))
     if settings.optimize is None:
-        by_row = [table[1] != scope for table, scope in zip(inputs, einsum.inputs)]
+        evidence = set(columns)
+        by_row = [not evidence.isdisjoint(table[1]) for table in inputs]
         start = first_plan(tensors, einsum, fuse=False)
         plan = search(einsum, start, lambda plan: costs.plan_cost(plan, by_row, shares, rows))
     else:
         plan = plan_as_told(einsum, settings.optimize)
-    return prepare(plan, inputs, keys, free(question.wanted), settings.dtype)
+
+    used, indicated = set("".join(einsum.inputs)), ""
+    for column, v in enumerate(columns):
+        if v in used:
+            size, code = tensors.sizes[v], chr(ord(v) + len(tensors.symbols))
+            keys[code] = Key(column, MISSING)
+            inputs.append((np.hstack([np.ones((size, 1)), np.eye(size)]), v + code, math.log2(size)))
+            indicated += v
+    return prepare(with_vectors(plan, indicated), inputs, keys, question.wanted.translate(keyed), settings.dtype)

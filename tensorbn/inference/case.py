@@ -16,72 +16,71 @@ from tensorbn.inference.tensors import Question, Tensors
 from tensorbn.planning.plan import Plan, Scope, peak_entries
 from tensorbn.planning.search import plan_as_told
 
-_ALL = slice(None)
-_IMPOSSIBLE: tuple[list[Array], float] = [], -math.inf
+# The distributions asked for, and the logarithm of what normalised them. That is log P(evidence) for a
+# question with no variable. If it is -inf, the evidence is impossible and there are no distributions.
+Answer = tuple[list[Array], float]
+
+_IMPOSSIBLE: Answer = [], -math.inf
 
 
-def answer_case(
-    tensors: Tensors, question: Question, evidence: Mapping[str, int], settings: Settings
-) -> tuple[list[Array], float]:
-    """The question's distributions, and the logarithm of what normalised them.
+class _Slicer:
+    """Cuts tables and scopes down to the unobserved variables."""
 
-    That is log P(evidence) for a question with no variable. If it is -inf, there are no distributions.
-    """
-    observed = {**tensors.constants, **evidence} if tensors.constants else evidence
-    dropped = dict.fromkeys(map(ord, observed))
-    output, wanted = question.output.translate(dropped), question.wanted.translate(dropped)
-    kept = relevant(tensors, question.output + question.wanted, evidence, observed)
-    tables = _sliced(tensors, sorted(kept), observed, dropped)
+    __slots__ = ("index", "observed", "symbols", "tensors")
+
+    def __init__(self, tensors: Tensors, evidence: Mapping[str, int]) -> None:
+        self.tensors = tensors
+        self.observed = observed = {**tensors.constants, **evidence}
+        self.index = tensors.whole_axes | observed
+        self.symbols = symbols = tensors.same_symbols.copy()  # for str.translate
+        for v in observed:
+            symbols[ord(v)] = None
+
+    def tables(self, wanted: Iterable[str]) -> list[Table]:
+        index, symbols = self.index, self.symbols
+        return [
+            (values[axes(index)], scope.translate(symbols), span)
+            for values, scope, span, axes in map(self.tensors.cpts.__getitem__, wanted)
+        ]
+
+    def has_zero(self, table: str) -> bool:
+        values, _, _, axes = self.tensors.cpts[table]
+        values = values[axes(self.index)]
+        return bool(np.count_nonzero(values) < values.size if values.ndim else not values)
+
+    def echo(self, scope: Scope, values: Array) -> Array:
+        """A distribution over the scope's unobserved variables, with a point mass on each observed one."""
+        whole = np.zeros([self.tensors.sizes[v] for v in scope])
+        whole[tuple(map(self.index.__getitem__, scope))] = values
+        return whole
+
+
+def answer_case(tensors: Tensors, question: Question, evidence: Mapping[str, int], settings: Settings) -> Answer:
+    slicer = _Slicer(tensors, evidence)
+    output, wanted = question.output.translate(slicer.symbols), question.wanted.translate(slicer.symbols)
+    kept = relevant(tensors, question.output + question.wanted, evidence, slicer.observed)
     try:
-        found, log_total = _contract(tensors, tables, output, wanted, settings)
+        found, log_total = _contract(tensors, slicer.tables(sorted(kept)), output, wanted, settings)
     except TooLarge:
         if len(wanted) < 2:
             raise
         return _in_halves(tensors, question.wanted, evidence, settings)
-    if log_total == -math.inf or not _is_possible(tensors, observed, dropped, kept, settings):
+    if log_total == -math.inf:
         return _IMPOSSIBLE
+    if not tensors.with_zeros <= kept and (doubtful := constraints(tensors, evidence, kept, slicer.has_zero)):
+        plain = settings if settings.optimize is None else Settings(memory_limit=settings.memory_limit)
+        if _contract(tensors, slicer.tables(doubtful), "", "", plain)[1] == -math.inf:
+            return _IMPOSSIBLE
     if question.wanted:
         marginals = dict(zip(wanted, found))
-        found = [marginals[v] if v in marginals else _echo(tensors, v, observed, 1.0) for v in question.wanted]
+        found = [marginals[v] if v in marginals else slicer.echo(v, 1.0) for v in question.wanted]
     elif output != question.output:
         settings.require(8 * math.prod(tensors.sizes[v] for v in question.output), "The result")
-        found = [_echo(tensors, question.output, observed, found[0] if output else 1.0)]
+        found = [slicer.echo(question.output, found[0] if output else 1.0)]
     return found, log_total
 
 
-def _sliced(
-    tensors: Tensors, tables: Iterable[str], observed: Mapping[str, int], dropped: Mapping[int, None]
-) -> list[Table]:
-    values, scopes, spans, code = tensors.values, tensors.scopes, tensors.spans, observed.get
-    return [
-        (values[t][tuple([code(v, _ALL) for v in scopes[t]])], scopes[t].translate(dropped), spans[t])
-        for t in tables
-    ]
-
-
-def _is_possible(
-    tensors: Tensors, observed: Mapping[str, int], dropped: Mapping[int, None], kept: set[str], settings: Settings
-) -> bool:
-    """Whether the evidence has a chance in the part of the network that pruning dropped."""
-    if not tensors.with_zeros:
-        return True
-    tables = []
-
-    def has_zero(symbol: str) -> bool:
-        (table,) = _sliced(tensors, symbol, observed, dropped)
-        if np.count_nonzero(table[0]) == table[0].size:
-            return False
-        tables.append(table)
-        return True
-
-    if not constraints(tensors, observed, kept, has_zero):
-        return True
-    return _contract(tensors, tables, "", "", Settings(memory_limit=settings.memory_limit))[1] > -math.inf
-
-
-def _in_halves(
-    tensors: Tensors, wanted: Scope, evidence: Mapping[str, int], settings: Settings
-) -> tuple[list[Array], float]:
+def _in_halves(tensors: Tensors, wanted: Scope, evidence: Mapping[str, int], settings: Settings) -> Answer:
     """Marginals that do not fit in one pass may in several, since each prunes the others' ancestors."""
     middle = len(wanted) // 2
     first, _ = answer_case(tensors, Question(wanted=wanted[:middle]), evidence, settings)
@@ -89,16 +88,7 @@ def _in_halves(
     return first + second, log_total
 
 
-def _echo(tensors: Tensors, scope: Scope, observed: Mapping[str, int], values: Array) -> Array:
-    """A distribution over the scope's unobserved variables, with a point mass on each observed one."""
-    whole = np.zeros([tensors.sizes[v] for v in scope])
-    whole[tuple([observed.get(v, _ALL) for v in scope])] = values
-    return whole
-
-
-def _contract(
-    tensors: Tensors, tables: Sequence[Table], output: Scope, wanted: Scope, settings: Settings
-) -> tuple[list[Array], float]:
+def _contract(tensors: Tensors, tables: Sequence[Table], output: Scope, wanted: Scope, settings: Settings) -> Answer:
     inputs = tuple([table[1] for table in tables])
     if settings.optimize is None:
         plan = case_plan(tensors, inputs, output)
@@ -121,7 +111,7 @@ def _contract(
     return _walk(plan, logarithms, wanted, Arithmetic(np, LOG_SUM, "float64"))
 
 
-def _walk(plan: Plan, tables: Sequence[Table], wanted: Scope, arithmetic: Arithmetic) -> tuple[list[Array], float]:
+def _walk(plan: Plan, tables: Sequence[Table], wanted: Scope, arithmetic: Arithmetic) -> Answer:
     kept: dict[int, Table] | None = {} if wanted else None
     joint, log_total = arithmetic.normalise_case(upward(plan, tables.__getitem__, arithmetic, kept))
     if log_total == -math.inf:

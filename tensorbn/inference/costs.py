@@ -39,6 +39,7 @@ class Workload:
     shared_bytes: int  # of the steps that involve no evidence, whatever the number of rows
     ragged: Sequence[tuple[Scope, Scope]]  # each such step's scope, and what it sums out
     mean_terms: float  # in those steps
+    alive: int  # the most ragged tables at any one time
 
     def on_numpy(self, terms: Array) -> Array:
         return self.passes * (self.flops * DENSE_FLOP + terms * RAGGED_TERM) + self.gathered * GATHERED_ENTRY
@@ -93,11 +94,12 @@ def workload(program: Program, shares: Mapping[str, float]) -> Workload:
     held = [size * has_rows for size, has_rows in zip(sizes, by_row)] + [0] * len(plan.steps)  # dense, a row
     gathered = sum(held)
     flops = alone = terms = 0.0
-    ragged = []
+    ragged, is_sliced = [], [0] * len(sizes)
     for slot, (is_ragged, size, mean) in enumerate(_steps(plan, by_row, shares), first):
         operands, scope, summed, _ = plan.steps[slot - first]
         if is_ragged:
             ragged.append((scope, summed))
+            is_sliced[slot] = 1
             terms += mean
             continue
         flops += size * (by_row[slot] or downward)
@@ -117,20 +119,23 @@ def workload(program: Program, shares: Mapping[str, float]) -> Workload:
         shared_bytes=8 * peak_entries(plan.steps, shared, downward),
         ragged=ragged,
         mean_terms=terms,
+        alive=peak_entries(plan.steps, is_sliced, downward),
     )
 
 
 def row_loads(work: Workload, sizes: Mapping[str, int], missing: Mapping[str, Array], rows: int) -> tuple[Array, Array]:
     """For each row, the terms in all the ragged steps, and the bytes that the whole program takes."""
-    terms, widest, stored = np.zeros((3, rows))
+    terms, widest, stored, largest = np.zeros((4, rows))
     bits: dict[str, Array] = {}
     for scope, summed in work.ragged:
         for v in scope + summed:
             if v not in bits:
                 bits[v] = np.float32(math.log2(sizes[v])) * missing.get(v, True)
-        kept = np.minimum(sum([bits[v] for v in scope]), MOST_BITS / 2)
-        step = np.exp2(kept + np.minimum(sum([bits[v] for v in summed]), MOST_BITS / 2))
+        kept = np.exp2(np.minimum(sum([bits[v] for v in scope]), MOST_BITS / 2))
+        step = kept * np.exp2(np.minimum(sum([bits[v] for v in summed]), MOST_BITS / 2))
         terms += step
-        stored += np.exp2(kept)
+        stored += kept
         np.maximum(widest, step, out=widest)
-    return terms, min(work.bytes, 2.0**MOST_BITS) + widest * RAGGED_TERM_BYTES + stored * 8 * work.passes
+        np.maximum(largest, kept, out=largest)
+    stored = np.minimum(stored * work.passes, largest * work.alive)
+    return terms, min(work.bytes, 2**MOST_BITS) * 1.0 + widest * RAGGED_TERM_BYTES + stored * 8

@@ -27,16 +27,16 @@ def relevant(tensors: Tensors, targets: Scope, evidence: Iterable[str], sliced: 
         return candidates
     holders, scopes = tensors.holders, tensors.scopes
     reached = [v for v in targets if v not in sliced]
-    seen, tables = set(reached), set()
+    seen, unreached = set(reached), candidates.copy()
     for variable in reached:
         for table in holders[variable]:
-            if table in candidates and table not in tables:
-                tables.add(table)
+            if table in unreached:
+                unreached.remove(table)
                 for v in scopes[table]:
                     if v not in seen and v not in sliced:
                         seen.add(v)
                         reached.append(v)
-    return tables
+    return candidates - unreached
 
 
 def constraints(

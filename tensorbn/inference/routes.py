@@ -18,10 +18,12 @@ from tensorbn.inference.settings import Settings
 
 # On NumPy, a chunk's steps should each take this many nanoseconds. Shorter ones are mostly the
 # interpreter's time, and threads then wait for each other; longer ones fall out of cache.
-STEP_NANOSECONDS = 300_000
+STEP_NANOSECONDS = 600_000
+# A ragged step makes many short calls, and counts for this many more.
+RAGGED_CALLS = 3
 FEWEST_ROWS, MOST_ROWS = 64, 2**14
 # No chunk takes more memory than this. A row that alone needs more is answered as a case.
-CEILING_BYTES = 2**27
+CEILING_BYTES = 2**28
 # Compiled for a CPU, a tile has rows enough to fill the vector loops, and a call enough tiles to hide its cost.
 TILE_ROWS, CALL_NANOSECONDS = 64, 3e6
 # A GPU is kept busy only by large tiles. They may take this share of its memory.
@@ -101,10 +103,11 @@ class Router:
 
     def _on_numpy(self, codes: Array, semiring: Semiring, dtype: str) -> Route:
         work, count = self._work, codes.shape[1]
-        rows = STEP_NANOSECONDS * work.steps * work.passes / (work.on_numpy(work.mean_terms) + 1)
+        steps = (work.steps + RAGGED_CALLS * len(work.ragged)) * work.passes
+        rows = STEP_NANOSECONDS * steps / (work.on_numpy(work.mean_terms) + 1)
         rows = int(min(max(rows, FEWEST_ROWS), MOST_ROWS))
-        workers = max(1, min(cores(), 2 * count // rows))
-        room = self.settings.allowance(CEILING_BYTES * workers) // workers - min(work.shared_bytes, 2**62)
+        workers = max(1, min(cores(), 3 * count // (2 * rows)))
+        shared = min(work.shared_bytes, 2**62)
         left: list[Array] = []
 
         def chunks() -> Iterator[Rows]:
@@ -113,6 +116,8 @@ class Router:
                 block = codes[:, start : start + BLOCK_ROWS]
                 missing = {v: block[i] == MISSING for v, i in self.batch.columns.items()} if work.ragged else {}
                 terms, needs = costs.row_loads(work, sizes, missing, block.shape[1])
+                wanted = int(min(needs.sum() + shared + 1, CEILING_BYTES))
+                room = self.settings.allowance(wanted * workers) // workers - shared
                 chosen = (work.on_numpy(terms) <= self.case_overhead + work.as_case(terms)) & (needs <= room)
                 left.append(start + np.flatnonzero(~chosen))
                 yield from _cut(start + np.flatnonzero(chosen), needs[chosen], rows, room, workers)

@@ -1,10 +1,12 @@
 """A network as einsum operands, with what all its queries share."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 from tensorbn.engine.arithmetic import span_of
+from tensorbn.engine.semiring import Array
 from tensorbn.inference.cache import Cache
 from tensorbn.model.cpt import CPT
 from tensorbn.planning.plan import Einsum, Plan, Scope
@@ -30,6 +32,13 @@ class Question(NamedTuple):
         return [self.output] if self.output else list(self.wanted)
 
 
+class Operand(NamedTuple):
+    values: Array
+    scope: Scope
+    span: float
+    axes: Callable[[Mapping[str, Any]], Any]  # picks the scope's entries out of a mapping, as an index
+
+
 class Tensors:
     """Everything is keyed by symbol. A variable's symbol also stands for its CPT."""
 
@@ -38,18 +47,23 @@ class Tensors:
         self.names = dict(zip(self.symbols, cpts))
         symbol = dict(zip(cpts, self.symbols))
         tables = dict(zip(self.symbols, cpts.values()))
-        self.values = {v: cpt.values for v, cpt in tables.items()}
-        self.scopes = {v: "".join(symbol[parent] for parent in cpt.parents) + v for v, cpt in tables.items()}
+        self.scopes = {v: "".join([symbol[parent] for parent in cpt.parents]) + v for v, cpt in tables.items()}
         self.sizes = {v: len(cpt.states) for v, cpt in tables.items()}
-        self.spans = {v: span_of(values) for v, values in self.values.items()}
-        self.widest_span = max(self.spans.values())
-        self.with_zeros = {v for v, values in self.values.items() if not values.all()}
+        self.cpts = {
+            v: Operand(cpt.values, self.scopes[v], span_of(cpt.values), itemgetter(*self.scopes[v]))
+            for v, cpt in tables.items()
+        }
+        self.widest_span = max(operand.span for operand in self.cpts.values())
+        self.with_zeros = {v for v, cpt in tables.items() if not cpt.values.all()}
         # A variable with one state is treated as observed, so that it takes no axis.
         self.constants = {v: 0 for v, size in self.sizes.items() if size == 1}
         self.holders: dict[str, list[str]] = {v: [] for v in self.symbols}
         for table, scope in self.scopes.items():
             for v in scope:
                 self.holders[v].append(table)
+        # What one case starts from when it slices arrays and scopes: with nothing observed.
+        self.whole_axes: dict[str, slice | int] = dict.fromkeys(self.symbols, slice(None))
+        self.same_symbols: dict[int, int | None] = {ord(v): ord(v) for v in self.symbols}
         self.plans: Cache[Plan] = Cache(CACHED_STEPS)
         self.batches: Cache[Any] = Cache(CACHED_BYTES)
 

@@ -5,12 +5,11 @@ A one-case query runs this afresh each time, so it is written for few operations
 
 import heapq
 from collections.abc import Sequence
-from math import prod
 
 from tensorbn.planning.plan import Einsum, Plan, Scope, Step
 
 # While a step's entries times its operands stay below this, one einsum call is quicker than several.
-FUSED_WORK = 1500
+FUSED_WORK = 1000
 # NumPy's einsum takes a limited number of operands, and a downward walk is quadratic in them.
 FUSED_OPERANDS = 12
 
@@ -21,7 +20,7 @@ def from_ordering(einsum: Einsum, ordering: Sequence[str], fuse: bool = False) -
     place = dict(zip(ordering, range(last)))
     for v in einsum.output:
         place[v] = last
-    place_of, size_of = place.__getitem__, einsum.sizes.__getitem__
+    sizes = einsum.sizes
     budget = FUSED_WORK if fuse else 0
     scopes = list(einsum.inputs)
     steps: list[Step] = []
@@ -29,36 +28,45 @@ def from_ordering(einsum: Einsum, ordering: Sequence[str], fuse: bool = False) -
     # A bucket has the inputs and the steps whose first variable in the ordering is its own.
     # A step gets a slot only when its bucket's turn comes, since it may be merged into that bucket's step.
     inputs: list[list[int]] = [[] for _ in range(last + 1)]
-    waiting: list[list[Step]] = [[] for _ in range(last + 1)]
+    waiting: list[list[tuple[Step, int]]] = [[] for _ in range(last + 1)]  # with the size of what each sums
     held = [""] * (last + 1)
     for slot, scope in enumerate(scopes):
-        bucket = min(map(place_of, scope)) if scope else last
+        bucket = last
+        for v in scope:
+            if place[v] < bucket:
+                bucket = place[v]
         inputs[bucket].append(slot)
         held[bucket] += scope
 
-    for bucket, (slots, arrivals) in enumerate(zip(inputs, waiting)):
-        variables = sorted(set(held[bucket]), key=place_of) if bucket < last else einsum.output
-        size = prod(map(size_of, variables))
-        summed, scope = (variables[0], "".join(variables[1:])) if bucket < last else ("", einsum.output)
+    for bucket in range(last + 1):
+        slots, arrivals = inputs[bucket], waiting[bucket]
+        summed = ordering[bucket] if bucket < last else ""
+        scope, entries, later = "", 1, last
+        for v in held[bucket] if summed else einsum.output:
+            if v not in scope and v != summed:
+                scope += v
+                entries *= sizes[v]
+                if place[v] < later:
+                    later = place[v]
+        terms = sizes[summed] if summed else 1
         count = len(slots) + len(arrivals)
-        for step in arrivals:
-            operands, its_scope, its_summed, _ = step
-            merged, joined = size * prod(map(size_of, its_summed)), count + len(operands) - 1
-            if count == 1 or (merged * joined <= budget and joined <= FUSED_OPERANDS):
-                slots += operands
-                summed, size, count = its_summed + summed, merged, joined
+        for step, its_terms in arrivals:
+            joined = count + len(step[0]) - 1
+            if count == 1 or (entries * terms * its_terms * joined <= budget and joined <= FUSED_OPERANDS):
+                slots += step[0]
+                summed, terms, count = step[2] + summed, terms * its_terms, joined
             else:
                 slots.append(len(scopes))
-                scopes.append(its_scope)
+                scopes.append(step[1])
                 steps.append(step)
-        if count > 2 and (size * count > budget or count > FUSED_OPERANDS):
+        if count > 2 and (entries * terms * count > budget or count > FUSED_OPERANDS):
             slots = _smallest_first(einsum, slots, scopes, steps, budget)
+        step = tuple(slots), scope, summed, entries * terms
         if bucket < last:
-            later = place[scope[0]] if scope else last
-            waiting[later].append((tuple(slots), scope, summed, size))
+            waiting[later].append((step, terms))
             held[later] += scope
         elif slots:
-            steps.append((tuple(slots), scope, summed, size))
+            steps.append(step)
     return Plan(einsum, tuple(steps), sum([step[3] for step in steps]), "".join(ordering))
 
 

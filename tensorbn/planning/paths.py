@@ -52,3 +52,35 @@ def from_joins(einsum: Einsum, joins: Iterable[Sequence[int]], ordering: Scope =
     if steps:
         steps[-1] = (steps[-1][0], einsum.output, *steps[-1][2:])
     return Plan(einsum, tuple(steps), sum(step[3] for step in steps), ordering)
+
+
+def with_vectors(plan: Plan, variables: Scope) -> Plan:
+    """The plan with one more input for each of the variables, each joined to the smallest table that holds it."""
+    einsum, first = plan.einsum, len(plan.einsum.inputs)
+    smallest: dict[str, tuple[int, int]] = {}
+    for slot, scope in enumerate(plan.scopes):
+        choice = einsum.entries(scope), slot
+        for v in scope:
+            smallest[v] = min(smallest.get(v, choice), choice)
+    vectors: dict[int, list[int]] = {}
+    for vector, v in enumerate(variables, first):
+        vectors.setdefault(smallest[v][1], []).append(vector)
+
+    joins: list[list[int]] = []
+    renumbered: list[int] = []
+
+    def join(slots: list[int]) -> int:
+        joins.append(slots)
+        return first + len(variables) + len(joins) - 1
+
+    for slot in range(first + len(plan.steps)):
+        now = slot
+        if slot >= first:
+            operands = plan.steps[slot - first][0]
+            slots = [renumbered[i] for i in operands]
+            # A step that only sums is needless after a join, which sums all that it can.
+            now = slots[0] if len(slots) == 1 and operands[0] in vectors else join(slots)
+        for vector in vectors.get(slot, ()):
+            now = join([now, vector])
+        renumbered.append(now)
+    return from_joins(einsum._replace(inputs=(*einsum.inputs, *variables)), joins)
