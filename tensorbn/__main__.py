@@ -1,0 +1,3 @@
+from tensorbn.cli import main
+
+main()

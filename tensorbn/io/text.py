@@ -1,0 +1,27 @@
+"""Open text files, gzipped or not."""
+
+import gzip
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TextIO
+
+from tensorbn.errors import FormatError
+
+
+def extension(path: Path) -> tuple[str, bool]:
+    """The extension that names the file's format, and whether `.gz` follows it."""
+    name = path.name.lower()
+    return Path(name.removesuffix(".gz")).suffix[1:], name.endswith(".gz")
+
+
+@contextmanager
+def open_text(path: Path, encoding: str = "utf-8-sig", newline: str | None = None) -> Iterator[TextIO]:
+    try:
+        with (gzip.open if extension(path)[1] else open)(path, "rt", encoding=encoding, newline=newline) as stream:
+            yield stream
+    except UnicodeDecodeError:
+        raise FormatError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise FormatError(f"{path} is not a whole gzip file ({error}). Fetch or compress it again.") from None
