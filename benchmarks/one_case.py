@@ -32,7 +32,13 @@ def _posterior(name, net, rng):
         check_agreement(answers, theirs, name)
         times.append(seconds)
     pgmpy = duration(times[2]) if len(times) > 2 else "not run"
-    line(name, len(net.variables), *map(duration, (first, ours, min(times[:2]))), pgmpy, ratio(min(times) / ours))
+    line(
+        name,
+        len(net.variables),
+        *map(duration, (first, ours, min(times[:2]))),
+        pgmpy,
+        ratio(min(times) / ours),
+    )
     return min(times) / ours
 
 

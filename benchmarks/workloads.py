@@ -20,7 +20,9 @@ def sample(net, rows, rng):
     codes = {}
     for name in graphlib.TopologicalSorter(net.parents).static_order():
         cumulative = net.cpts[name].values.cumsum(axis=-1)[tuple(codes[p] for p in net.parents[name])]
-        codes[name] = (rng.random((rows, 1)) * cumulative[..., -1:] >= cumulative).sum(axis=-1).astype(np.int16)
+        codes[name] = (
+            (rng.random((rows, 1)) * cumulative[..., -1:] >= cumulative).sum(axis=-1).astype(np.int16)
+        )
     return codes
 
 

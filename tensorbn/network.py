@@ -46,12 +46,16 @@ class BayesianNetwork:
             cpts=MappingProxyType(tables),
         )
 
-    def query(self, variables: str | Iterable[str], evidence: Any = None, **options: Unpack[Options]) -> Posterior:
+    def query(
+        self, variables: str | Iterable[str], evidence: Any = None, **options: Unpack[Options]
+    ) -> Posterior:
         """The posterior of one variable, or the joint posterior of several with axes in the order given."""
         positions = self._schema.positions(variables)
         if not positions:
             raise EvidenceError("A query needs a variable. For P(evidence), use log_probability.")
-        found, _, origin = answer(self._schema, self._tensors, Question(self._scope(positions)), evidence, options)
+        found, _, origin = answer(
+            self._schema, self._tensors, Question(self._scope(positions)), evidence, options
+        )
         return Posterior(found[0], self._schema, positions, origin)
 
     def marginals(
@@ -60,10 +64,16 @@ class BayesianNetwork:
         """The posterior of every variable, or of those named, from one pass up and down the network."""
         schema = self._schema
         positions = range(len(self.variables)) if variables is None else schema.positions(variables)
-        found, _, origin = answer(schema, self._tensors, Question(wanted=self._scope(positions)), evidence, options)
-        return {self.variables[p]: Posterior(values, schema, [p], origin) for p, values in zip(positions, found)}
+        found, _, origin = answer(
+            schema, self._tensors, Question(wanted=self._scope(positions)), evidence, options
+        )
+        return {
+            self.variables[p]: Posterior(values, schema, [p], origin) for p, values in zip(positions, found)
+        }
 
-    def log_probability(self, evidence: Any = None, **options: Unpack[Options]) -> float | NDArray[np.float64]:
+    def log_probability(
+        self, evidence: Any = None, **options: Unpack[Options]
+    ) -> float | NDArray[np.float64]:
         """The natural logarithm of P(evidence), which is -inf for impossible evidence."""
         _, log_total, origin = answer(self._schema, self._tensors, Question(), evidence, options)
         # Rounding can put a certainty a little above 0.

@@ -30,13 +30,17 @@ class Route:
 
     def query(self, net, variables, columns):
         shape = [len(net.states[v]) for v in variables]
-        return self._ask(lambda evidence: net.query(variables, evidence, **self.options).values, columns, shape)
+        return self._ask(
+            lambda evidence: net.query(variables, evidence, **self.options).values, columns, shape
+        )
 
     def marginals(self, net, columns, variables=None):
         """Side by side, along the last axis."""
 
         def call(evidence):
-            return np.concatenate([p.values for p in net.marginals(evidence, variables, **self.options).values()], -1)
+            return np.concatenate(
+                [p.values for p in net.marginals(evidence, variables, **self.options).values()], -1
+            )
 
         return self._ask(call, columns, sum(len(net.states[v]) for v in variables or net.variables))
 

@@ -26,10 +26,14 @@ def random_network(rng, size=7, zeros=0.25, smallest_exponent=0):
     for child in range(size):
         parents = rng.permutation(child)[: rng.integers(4)]
         shape = [*sizes[parents], sizes[child]]
-        values = rng.random(shape) * (rng.random(shape) > zeros) * 10.0 ** (smallest_exponent * rng.random(shape))
+        values = (
+            rng.random(shape) * (rng.random(shape) > zeros) * 10.0 ** (smallest_exponent * rng.random(shape))
+        )
         np.put_along_axis(values, rng.integers(shape[-1], size=[*shape[:-1], 1]), 1.0, axis=-1)
         values /= values.sum(axis=-1, keepdims=True)
-        cpts.append(tbn.CPT(f"V{child}", values, [f"V{p}" for p in parents], [f"s{i}" for i in range(shape[-1])]))
+        cpts.append(
+            tbn.CPT(f"V{child}", values, [f"V{p}" for p in parents], [f"s{i}" for i in range(shape[-1])])
+        )
     return tbn.BayesianNetwork([cpts[i] for i in rng.permutation(size)])
 
 
@@ -38,7 +42,9 @@ def random_columns(net, rng, rows):
     columns = {}
     for name in rng.permutation(net.variables)[: rng.integers(1, len(net.variables) + 1)].tolist():
         missing = rng.choice([0, 0, 0.3, 0.6, 1])
-        columns[name] = [None if rng.random() < missing else str(rng.choice(net.states[name])) for _ in range(rows)]
+        columns[name] = [
+            None if rng.random() < missing else str(rng.choice(net.states[name])) for _ in range(rows)
+        ]
     return columns
 
 

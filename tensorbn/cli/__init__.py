@@ -21,10 +21,14 @@ class _Commands(click.Group):
         except OSError as error:
             if error.errno == errno.EPIPE:
                 raise  # click exits quietly
-            raise click.ClickException(f"{error.filename}: {error.strerror}." if error.filename else str(error)) from None
+            raise click.ClickException(
+                f"{error.filename}: {error.strerror}." if error.filename else str(error)
+            ) from None
 
 
-@click.group(cls=_Commands, commands=[query, score, info], context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(
+    cls=_Commands, commands=[query, score, info], context_settings={"help_option_names": ["-h", "--help"]}
+)
 @click.version_option(__version__, prog_name="tensorbn")
 def main() -> None:
     """Exact inference in discrete Bayesian networks.

@@ -8,7 +8,10 @@ from tensorbn import BayesianNetwork, FormatError, example, read
 from tensorbn.examples import EXAMPLES
 
 memory_limit_option = click.option(
-    "--memory-limit", type=float, metavar="BYTES", help="Most working memory, such as 2e9. Default: half of what is free."
+    "--memory-limit",
+    type=float,
+    metavar="BYTES",
+    help="Most working memory, such as 2e9. Default: half of what is free.",
 )
 
 

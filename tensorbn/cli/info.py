@@ -15,7 +15,9 @@ def info(model: str) -> None:
     arcs = sum(map(len, net.parents.values()))
     entries = sum(cpt.values.size for cpt in net.cpts.values())
     click.echo(f"{len(net.variables)} variables, {arcs} arcs, {entries} table entries")
-    click.echo(f"Summing out everything: {plan.flops:,} flops, width {plan.width}, {readable(plan.peak_bytes)}\n")
+    click.echo(
+        f"Summing out everything: {plan.flops:,} flops, width {plan.width}, {readable(plan.peak_bytes)}\n"
+    )
     width = max(map(len, net.variables))
     for name in net.variables:
         parents = f"  <- {', '.join(net.parents[name])}" if net.parents[name] else ""

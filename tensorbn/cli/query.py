@@ -15,7 +15,9 @@ from tensorbn.cli.arguments import load, memory_limit_option
 @click.option("--given", "-g", multiple=True, metavar="NAME=STATE", help="An observation. May be repeated.")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON, with every digit.")
 @memory_limit_option
-def query(model: str, variables: tuple[str, ...], given: tuple[str, ...], as_json: bool, memory_limit: float | None) -> None:
+def query(
+    model: str, variables: tuple[str, ...], given: tuple[str, ...], as_json: bool, memory_limit: float | None
+) -> None:
     """Print the posterior of a variable, or the joint of several."""
     evidence: dict[str, str] = {}
     for observation in given:
@@ -32,7 +34,9 @@ def query(model: str, variables: tuple[str, ...], given: tuple[str, ...], as_jso
         return
     widths = [max(map(len, [variable, *names])) for variable, names in posterior.states.items()]
     numbers = (f"{value:.9g}" for value in posterior.values.flat)
-    for cells, last in itertools.chain([(posterior.variables, "probability")], zip(itertools.product(*states), numbers)):
+    for cells, last in itertools.chain(
+        [(posterior.variables, "probability")], zip(itertools.product(*states), numbers)
+    ):
         click.echo("  ".join([*map(str.ljust, cells, widths), last]))
 
 

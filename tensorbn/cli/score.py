@@ -14,12 +14,21 @@ from tensorbn.inference.settings import Options
 @click.command()
 @click.argument("model")
 @click.argument("data", type=click.Path(path_type=Path))
-@click.option("--target", "-t", "targets", required=True, multiple=True, metavar="VARIABLE", help="May be repeated.")
+@click.option(
+    "--target", "-t", "targets", required=True, multiple=True, metavar="VARIABLE", help="May be repeated."
+)
 @click.option("--output", "-o", type=click.Path(path_type=Path), help="Default: CSV on standard output.")
-@click.option("--ignore", multiple=True, metavar="COLUMN", help="Keep a column, but not as evidence. May be repeated.")
+@click.option(
+    "--ignore", multiple=True, metavar="COLUMN", help="Keep a column, but not as evidence. May be repeated."
+)
 @memory_limit_option
 def score(
-    model: str, data: Path, targets: tuple[str, ...], output: Path | None, ignore: tuple[str, ...], memory_limit: float | None
+    model: str,
+    data: Path,
+    targets: tuple[str, ...],
+    output: Path | None,
+    ignore: tuple[str, ...],
+    memory_limit: float | None,
 ) -> None:
     """Add the target's posterior to each row of a table.
 

@@ -11,6 +11,7 @@ import pyarrow.compute
 
 from tensorbn import BayesianNetwork, EvidenceError, FormatError, ImpossibleRowsWarning
 from tensorbn.engine.resources import in_parallel
+from tensorbn.evidence.columns import dictionary_encoded
 from tensorbn.evidence.encode import CellError
 from tensorbn.evidence.headers import match_headers
 from tensorbn.evidence.names import Names, Schema
@@ -30,7 +31,12 @@ class _Scored(NamedTuple):
 
 
 def score_file(
-    net: BayesianNetwork, data: Path, targets: Sequence[str], output: Path | None, ignore: Sequence[str], options: Options
+    net: BayesianNetwork,
+    data: Path,
+    targets: Sequence[str],
+    output: Path | None,
+    ignore: Sequence[str],
+    options: Options,
 ) -> list[str]:
     """Write the table with a column added for each state of each target. Returns what to warn of."""
     schema = Schema(net.states)
@@ -43,24 +49,39 @@ def score_file(
     added = [f"P({target}={state})" for target in targets for state in net.states[target]]
     if taken := set(added).intersection(file.schema.names):
         raise FormatError(f"{data} already has a column {min(taken)!r}. Rename or remove it.")
-    fields = pyarrow.schema([*file.schema, *((name, pyarrow.float64()) for name in added)], file.schema.metadata)
+    fields = pyarrow.schema(
+        [*file.schema, *((name, pyarrow.float64()) for name in added)], file.schema.metadata
+    )
 
     def score(numbered: tuple[int, pyarrow.Table]) -> _Scored:
         start, piece = numbered
-        evidence = {net.variables[v]: _unmarked(piece.column(i), schema.states[v]) for v, i in columns.items()}
+        evidence = {
+            net.variables[v]: _unmarked(piece.column(i), schema.states[v]) for v, i in columns.items()
+        }
         try:
             if len(targets) == 1:
                 posteriors = [net.query(targets[0], evidence, **{**options, "progress": False})]
             else:
                 posteriors = list(net.marginals(evidence, targets, **{**options, "progress": False}).values())
         except CellError as error:
-            raise EvidenceError(f"{data}, {file.place(start + error.row)}, column {error.column}: {error.problem}") from None
+            raise EvidenceError(
+                f"{data}, {file.place(start + error.row)}, column {error.column}: {error.problem}"
+            ) from None
         probabilities = [np.ascontiguousarray(column) for p in posteriors for column in p.values.T]
         table = pyarrow.table([*piece.columns, *probabilities], schema=fields)
-        return _Scored(writer.format(table), len(table), (start + np.flatnonzero(posteriors[0].impossible)).tolist(), _blank_rows(piece))
+        return _Scored(
+            writer.format(table),
+            len(table),
+            (start + np.flatnonzero(posteriors[0].impossible)).tolist(),
+            _blank_rows(piece),
+        )
 
     impossible, first, blank = 0, None, 0
-    with warnings.catch_warnings(), table_writer(output, fields) as writer, progress_bar(file.rows, None) as advance:
+    with (
+        warnings.catch_warnings(),
+        table_writer(output, fields) as writer,
+        progress_bar(file.rows, None) as advance,
+    ):
         warnings.simplefilter("ignore", ImpossibleRowsWarning)  # said once, for the whole file
         # Two pieces are scored while one is written and the next is read.
         for scored in in_parallel(score, pieces(file), workers=2):
@@ -68,12 +89,18 @@ def score_file(
             advance(scored.rows)
             first = scored.impossible[0] if first is None and scored.impossible else first
             impossible, blank = impossible + len(scored.impossible), blank + scored.blank
-        place = None if first is None else file.place(first)  # while the input is there: the output may replace it
+        place = (
+            None if first is None else file.place(first)
+        )  # while the input is there: the output may replace it
     notes = []
     if impossible:
-        notes.append(f"the evidence is impossible in {impossible:,} row(s), first at {place}. Their probabilities are NaN.")
+        notes.append(
+            f"the evidence is impossible in {impossible:,} row(s), first at {place}. Their probabilities are NaN."
+        )
     if blank:
-        notes.append(f"{blank:,} row(s) have only empty cells, and got the prior. Delete them if they are not cases.")
+        notes.append(
+            f"{blank:,} row(s) have only empty cells, and got the prior. Delete them if they are not cases."
+        )
     return notes
 
 
@@ -81,8 +108,7 @@ def _unmarked(column: pyarrow.ChunkedArray, states: Names) -> pyarrow.Array:
     """The column with its marks for missing cells made null."""
     if pyarrow.types.is_nested(column.type):
         return column
-    encoded = column if pyarrow.types.is_dictionary(column.type) else column.dictionary_encode(null_encoding="encode")
-    encoded = encoded.combine_chunks()
+    encoded = dictionary_encoded(column)
     values = encoded.dictionary.to_pylist()
     if not any(isinstance(value, str) for value in values):
         return encoded
@@ -90,11 +116,15 @@ def _unmarked(column: pyarrow.ChunkedArray, states: Names) -> pyarrow.Array:
     def meaning(value: str | None) -> str | None:
         if value is None or states.fits(value):
             return value
-        if value.startswith("'") and states.fits(value[1:]):  # guarded against spreadsheets, by an earlier run
+        if value.startswith("'") and states.fits(
+            value[1:]
+        ):  # guarded against spreadsheets, by an earlier run
             return value[1:]
         return None if value.strip().casefold() in MISSING_MARKS else value
 
-    return pyarrow.DictionaryArray.from_arrays(encoded.indices, pyarrow.array(map(meaning, values), "string"), safe=False)
+    return pyarrow.DictionaryArray.from_arrays(
+        encoded.indices, pyarrow.array(map(meaning, values), "string"), safe=False
+    )
 
 
 def _blank_rows(piece: pyarrow.Table) -> int:

@@ -42,7 +42,12 @@ class Arithmetic:
     __slots__ = ("batched", "dtype", "exponent", "limit", "semiring", "slices", "unsafe", "xp")
 
     def __init__(
-        self, xp: Namespace, semiring: Semiring, dtype: str, batched: bool = False, slices: Slices | None = None
+        self,
+        xp: Namespace,
+        semiring: Semiring,
+        dtype: str,
+        batched: bool = False,
+        slices: Slices | None = None,
     ) -> None:
         self.xp = xp
         self.semiring = semiring

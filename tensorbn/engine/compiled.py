@@ -45,7 +45,9 @@ class Compiled:
         with jax.enable_x64(True):
             self._tables = jax.device_put([table.astype(dtype) for table in program.tables])
             shape = jax.ShapeDtypeStruct(self._shape, codes.dtype)
-            self._call = jax.jit(functools.partial(traced, program, dtype)).lower(self._tables, shape).compile()
+            self._call = (
+                jax.jit(functools.partial(traced, program, dtype)).lower(self._tables, shape).compile()
+            )
 
     def __call__(self, codes: Array) -> Outcome:
         columns, tiles, rows = self._shape

@@ -15,7 +15,9 @@ from tensorbn.planning.plan import Scope
 UNROLLED_TERMS = 64
 
 
-def contract(xp: Namespace, semiring: Semiring, arrays: Sequence[Array], scopes: Sequence[Scope], scope: Scope) -> Array:
+def contract(
+    xp: Namespace, semiring: Semiring, arrays: Sequence[Array], scopes: Sequence[Scope], scope: Scope
+) -> Array:
     """Multiply the tables, and sum out each variable that is not in `scope`."""
     if xp is np and semiring is SUM_PRODUCT:
         return (pair_product if len(arrays) == 2 else einsum)(arrays, scopes, scope)

@@ -68,7 +68,12 @@ def pair_product(arrays: Sequence[Array], scopes: Sequence[Scope], scope: Scope)
 
 @functools.lru_cache(maxsize=2**12)
 def _recipe(
-    left: Scope, left_shape: Sequence[int], right: Scope, right_shape: Sequence[int], strides: Sequence[int], scope: Scope
+    left: Scope,
+    left_shape: Sequence[int],
+    right: Scope,
+    right_shape: Sequence[int],
+    strides: Sequence[int],
+    scope: Scope,
 ) -> _Recipe | None:
     """None where einsum does as well. The right operand is the one with rows, or else the larger."""
     sizes = dict(zip(left + right, (*left_shape, *right_shape)))
@@ -98,4 +103,6 @@ def _recipe(
         axes, shapes = (shared + tall + inner, shared + inner + wide), ((stack, m, k), (stack, k, n))
     result = tall + wide + shared if stack_last else shared + tall + wide
     order = [result.index(v) for v in scope]
-    return _Recipe(axes, shapes, stack_last, [sizes[v] for v in result], order, long_rows and result[-1] != ROW)
+    return _Recipe(
+        axes, shapes, stack_last, [sizes[v] for v in result], order, long_rows and result[-1] != ROW
+    )

@@ -65,7 +65,9 @@ class Outcome(NamedTuple):
     unsafe: Array
 
 
-def prepare(plan: Plan, tables: Sequence[Table], keys: Mapping[str, Key], wanted: Scope, dtype: str) -> Program:
+def prepare(
+    plan: Plan, tables: Sequence[Table], keys: Mapping[str, Key], wanted: Scope, dtype: str
+) -> Program:
     """`tables` are the plan's inputs, each with further axes whose symbols are in `keys`."""
     first, scopes = len(tables), plan.scopes
     folded: list[Table | None] = list(tables)
@@ -79,7 +81,9 @@ def prepare(plan: Plan, tables: Sequence[Table], keys: Mapping[str, Key], wanted
         table = _fold(ready, scope, size, keys, SPAN_LIMITS[dtype] / 2) if whole else None
         computed = sum(cost[i] for i in operands) + size + STEP_FLOPS
         folded.append(table)
-        looked_up.append(table is not None and slot < len(scopes) - 1 and _gather_cost(table, keys) <= computed)
+        looked_up.append(
+            table is not None and slot < len(scopes) - 1 and _gather_cost(table, keys) <= computed
+        )
         cost.append(_gather_cost(table, keys) if table and looked_up[slot] else computed)
 
     # Depth first, so that a table is used while it is still in cache, and few are alive at once.
@@ -111,7 +115,9 @@ def _gather_cost(table: Table, keys: Mapping[str, Key]) -> int:
     return GATHER_FLOPS * math.prod(free) if len(free) < len(axes) else 0
 
 
-def _fold(tables: Sequence[Table], scope: Scope, size: int, keys: Mapping[str, Key], limit: float) -> Table | None:
+def _fold(
+    tables: Sequence[Table], scope: Scope, size: int, keys: Mapping[str, Key], limit: float
+) -> Table | None:
     """The step's result for every combination of codes, if that is small and cannot underflow."""
     arrays, scopes, spans = zip(*tables)
     sizes = {v: length for array, axes in zip(arrays, scopes) for v, length in zip(axes, array.shape)}

@@ -48,7 +48,9 @@ class Slices:
     missing: Mapping[str, NDArray[np.bool_]]  # likewise; a variable with no column is in neither
     _extents: dict[str, Array] = field(default_factory=dict)
 
-    def contract(self, semiring: Semiring, arrays: Sequence[Array], scopes: Sequence[Scope], scope: Scope) -> Ragged:
+    def contract(
+        self, semiring: Semiring, arrays: Sequence[Array], scopes: Sequence[Scope], scope: Scope
+    ) -> Ragged:
         """Operands are ragged or dense. `scope` has no row axis."""
         starts, counts, strides = self._layout(scope)
         data = self._accumulate(semiring, arrays, scopes, (starts, strides), int(starts[-1] + counts[-1]))
@@ -57,7 +59,9 @@ class Slices:
     def dense(self, semiring: Semiring, table: Ragged, scope: Scope) -> Array:
         """The table with axes `scope`, rows last, and zero where a row's evidence rules an entry out."""
         shape = [*(self.sizes[v] for v in scope[:-1]), self.rows]
-        return self._accumulate(semiring, [table], [scope], self._address(scope, shape), math.prod(shape)).reshape(shape)
+        return self._accumulate(
+            semiring, [table], [scope], self._address(scope, shape), math.prod(shape)
+        ).reshape(shape)
 
     def _extent(self, v: str) -> Array:
         """For each row, how many of the variable's states it keeps."""
@@ -102,13 +106,19 @@ class Slices:
         terms = self._terms([*addresses, target], [v for v in variables if v not in summed[-1:]])
         products = functools.reduce(times, [values.take(at) for values, at in zip(flat, terms.T)])
         for v in summed[-1:]:
-            lacking = self.missing[v].take(terms[:, -1]).nonzero()[0] if v in self.missing else np.arange(len(terms))
+            lacking = (
+                self.missing[v].take(terms[:, -1]).nonzero()[0]
+                if v in self.missing
+                else np.arange(len(terms))
+            )
             *starts, _, rows = terms.take(lacking, axis=0).T.astype(np.intp)
             states = np.arange(1, self.sizes[v])[:, None]
             factors = []
             for values, start, (_, strides) in zip(flat, starts, addresses):
                 stride = strides.get(v, 0)
-                factors.append(values.take(states * (stride.take(rows) if np.ndim(stride) else stride) + start))
+                factors.append(
+                    values.take(states * (stride.take(rows) if np.ndim(stride) else stride) + start)
+                )
             products[lacking] = plus(products.take(lacking), plus.reduce(functools.reduce(times, factors)))
         total = np.full(length, semiring.zero, products.dtype)
         if len(summed) > 1:
@@ -117,7 +127,9 @@ class Slices:
             total[terms[:, -2]] = products
         return total
 
-    def _terms(self, addresses: Sequence[tuple[Array, Mapping[str, Array]]], variables: Sequence[str]) -> Array:
+    def _terms(
+        self, addresses: Sequence[tuple[Array, Mapping[str, Array]]], variables: Sequence[str]
+    ) -> Array:
         """For each term of the step, its position in each table and then its row: axes (terms, tables + 1).
 
         It starts with a term for each row. Each variable then copies the terms of the rows that lack it,

@@ -57,7 +57,11 @@ def downward(
             if holders:
                 home = min(holders, key=lambda i: (i not in needed, entries(scopes[i])))
                 position = operands.index(home)
-                message = messages[home] if home in needed else _message(tables, position, scopes[home], size, arithmetic)
+                message = (
+                    messages[home]
+                    if home in needed
+                    else _message(tables, position, scopes[home], size, arithmetic)
+                )
                 tables, size = [tables[position], *message], entries(scopes[home])
         if len(scope) > 1:
             tables, size = [contract(tables, scope, size)], entries(scope)
@@ -66,7 +70,9 @@ def downward(
     return marginals
 
 
-def _message(tables: list[Table], position: int, scope: Scope, size: int, arithmetic: Arithmetic) -> list[Table]:
+def _message(
+    tables: list[Table], position: int, scope: Scope, size: int, arithmetic: Arithmetic
+) -> list[Table]:
     """The message to one of a step's tables, or none if it is a constant, which normalising removes."""
     others = tables[:position] + tables[position + 1 :]
     reached = "".join([table[1] for table in others])

@@ -49,6 +49,18 @@ def _of_objects(column: Any) -> Factorised:
     return positions, objects[examples].tolist()
 
 
+def dictionary_encoded(column: Any) -> Any:
+    """Any Arrow column as one dictionary array."""
+    import pyarrow
+
+    if not pyarrow.types.is_dictionary(column.type):
+        # A null among the values spares a pass, but Arrow 27 turns it into "" for string views.
+        column = column.dictionary_encode("mask" if pyarrow.types.is_string_view(column.type) else "encode")
+    if isinstance(column, pyarrow.ChunkedArray):
+        column = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+    return column
+
+
 def _of_arrow(column: Any) -> Factorised:
     import pyarrow
 
@@ -57,15 +69,16 @@ def _of_arrow(column: Any) -> Factorised:
             column = pyarrow.chunked_array(column)
         elif not isinstance(column, pyarrow.Array | pyarrow.ChunkedArray):
             column = pyarrow.array(column)
-        if not pyarrow.types.is_dictionary(column.type):
-            column = column.dictionary_encode(null_encoding="encode")
-        if isinstance(column, pyarrow.ChunkedArray):
-            column = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+        column = dictionary_encoded(column)
     except (pyarrow.ArrowNotImplementedError, pyarrow.ArrowInvalid, pyarrow.ArrowTypeError) as error:
         raise EvidenceError(f"its type cannot name states ({error}). Convert it to text.") from None
-    positions, values = column.indices, column.dictionary
-    if positions.null_count:
-        positions = positions.cast(pyarrow.int32()).fill_null(-1)
+    indices, values = column.indices.cast(pyarrow.int32(), safe=False), column.dictionary
+    validity, data = indices.buffers()
+    cells = slice(indices.offset, indices.offset + len(indices))
+    positions = np.frombuffer(data, np.int32, cells.stop)[cells]
+    if indices.null_count:  # as fill_null(-1), without its branch on each cell
+        valid = np.unpackbits(np.frombuffer(validity, np.uint8), count=cells.stop, bitorder="little")[cells]
+        positions = positions | (valid.view(np.int8) - 1)
     # As a Python float, a float32's 0.1 would read 0.10000000149.
     narrow = pyarrow.types.is_float32(values.type)
-    return np.from_dlpack(positions), list(values.to_numpy(zero_copy_only=False)) if narrow else values.to_pylist()
+    return positions, list(values.to_numpy(zero_copy_only=False)) if narrow else values.to_pylist()

@@ -80,7 +80,11 @@ def _encode_table(schema: Schema, frame: Frame, ignore: Collection[object], trus
 
     def fill(number: int) -> None:
         variable, position = variables[number], columns[variables[number]]
-        column, states, header = frame.column(position), schema.states[variable], shown(frame.headers[position])
+        column, states, header = (
+            frame.column(position),
+            schema.states[variable],
+            shown(frame.headers[position]),
+        )
         try:
             positions, values = factorise(column, frame.rows)
         except EvidenceError as error:

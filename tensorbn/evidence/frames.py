@@ -48,7 +48,9 @@ def as_frame(evidence: Any) -> Frame | None:
         return None
     if is_instance(evidence, "pandas", "DataFrame"):
         series = [column for _, column in evidence.items()]
-        return Frame(list(evidence.columns), series.__getitem__, len(evidence), Origin("pandas", evidence.index))
+        return Frame(
+            list(evidence.columns), series.__getitem__, len(evidence), Origin("pandas", evidence.index)
+        )
     if is_instance(evidence, "polars", "DataFrame"):
         return Frame(evidence.columns, evidence.to_series, evidence.height, Origin("polars"))
     if hasattr(evidence, "__arrow_c_stream__") and not is_column(evidence):

@@ -58,12 +58,19 @@ class Batch:
                 {v: missing[column] for v, column in self.columns.items()},
             )
         with np.errstate(divide="ignore", invalid="ignore"):  # an impossible row has log 0 and 0 / 0
-            tables = [np.log(t) if semiring is LOG_SUM else t.astype(dtype, copy=False) for t in program.tables]
+            tables = [
+                np.log(t) if semiring is LOG_SUM else t.astype(dtype, copy=False) for t in program.tables
+            ]
             return run(program, tables, codes, Arithmetic(np, semiring, dtype, batched=True, slices=slices))
 
 
 def batch_for(
-    tensors: Tensors, question: Question, columns: Scope, shares: Mapping[str, float], rows: int, settings: Settings
+    tensors: Tensors,
+    question: Question,
+    columns: Scope,
+    shares: Mapping[str, float],
+    rows: int,
+    settings: Settings,
 ) -> Batch:
     """`shares` has the variables whose columns have missing cells. Programs are cached by that pattern."""
     key = question, columns, "".join(shares), settings.dtype
@@ -72,16 +79,25 @@ def batch_for(
     if batch is None or (seen > REPLAN_GROWTH * batch.planned_rows and not batch.compiled):
         program = _program(tensors, question, columns, shares, seen, settings)
         indicated = {v: column for column, v in enumerate(columns) if v in shares}
-        batch = Batch(program, indicated, costs.workload(program, {}), seen, forgone=batch.forgone if batch else 0)
+        batch = Batch(
+            program, indicated, costs.workload(program, {}), seen, forgone=batch.forgone if batch else 0
+        )
         if settings.optimize is None:
-            weight = sum(table.nbytes for table in program.tables) + STEP_BYTES * (len(program.plan.steps) + 20)
+            weight = sum(table.nbytes for table in program.tables) + STEP_BYTES * (
+                len(program.plan.steps) + 20
+            )
             tensors.batches.put(key, batch, weight)
     batch.seen_rows = seen
     return batch
 
 
 def _program(
-    tensors: Tensors, question: Question, columns: Scope, shares: Mapping[str, float], rows: int, settings: Settings
+    tensors: Tensors,
+    question: Question,
+    columns: Scope,
+    shares: Mapping[str, float],
+    rows: int,
+    settings: Settings,
 ) -> Program:
     targets = question.output + question.wanted
     constants = tensors.constants
@@ -113,4 +129,6 @@ def _program(
             keys[code] = Key(column, MISSING)
             inputs.append((np.hstack([np.ones((size, 1)), np.eye(size)]), v + code, math.log2(size)))
             indicated += v
-    return prepare(with_vectors(plan, indicated), inputs, keys, question.wanted.translate(keyed), settings.dtype)
+    return prepare(
+        with_vectors(plan, indicated), inputs, keys, question.wanted.translate(keyed), settings.dtype
+    )

@@ -55,7 +55,9 @@ class _Slicer:
         return whole
 
 
-def answer_case(tensors: Tensors, question: Question, evidence: Mapping[str, int], settings: Settings) -> Answer:
+def answer_case(
+    tensors: Tensors, question: Question, evidence: Mapping[str, int], settings: Settings
+) -> Answer:
     slicer = _Slicer(tensors, evidence)
     output, wanted = question.output.translate(slicer.symbols), question.wanted.translate(slicer.symbols)
     kept = relevant(tensors, question.output + question.wanted, evidence, slicer.observed)
@@ -88,7 +90,9 @@ def _in_halves(tensors: Tensors, wanted: Scope, evidence: Mapping[str, int], set
     return first + second, log_total
 
 
-def _contract(tensors: Tensors, tables: Sequence[Table], output: Scope, wanted: Scope, settings: Settings) -> Answer:
+def _contract(
+    tensors: Tensors, tables: Sequence[Table], output: Scope, wanted: Scope, settings: Settings
+) -> Answer:
     inputs = tuple([table[1] for table in tables])
     if settings.optimize is None:
         plan = case_plan(tensors, inputs, output)

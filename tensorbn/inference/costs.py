@@ -123,7 +123,9 @@ def workload(program: Program, shares: Mapping[str, float]) -> Workload:
     )
 
 
-def row_loads(work: Workload, sizes: Mapping[str, int], missing: Mapping[str, Array], rows: int) -> tuple[Array, Array]:
+def row_loads(
+    work: Workload, sizes: Mapping[str, int], missing: Mapping[str, Array], rows: int
+) -> tuple[Array, Array]:
     """For each row, the terms in all the ragged steps, and the bytes that the whole program takes."""
     terms, widest, stored, largest = np.zeros((4, rows))
     bits: dict[str, Array] = {}

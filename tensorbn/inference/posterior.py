@@ -94,7 +94,9 @@ class Posterior:
         title = f"Posterior of {', '.join(self.variables)}"
         if self._origin:
             return f"{title} for {len(self.values):,} rows\n{self.values}"
-        cells = [", ".join(cell) for cell in itertools.islice(itertools.product(*self.states.values()), SHOWN)]
+        cells = [
+            ", ".join(cell) for cell in itertools.islice(itertools.product(*self.states.values()), SHOWN)
+        ]
         width = max(map(len, cells))
         lines = [f"  {cell:{width}}  {value:.6g}" for cell, value in zip(cells, self.values.flat)]
         return "\n".join([title, *lines, *["  ..."] * (self.values.size > SHOWN)])

@@ -16,5 +16,7 @@ def progress_bar(total: int | None, show: bool | None) -> Iterator[Callable[[int
         return
     from tqdm import tqdm
 
-    with tqdm(total=total, unit=" rows", unit_scale=True, delay=0 if show else DELAY, leave=bool(show)) as bar:
+    with tqdm(
+        total=total, unit=" rows", unit_scale=True, delay=0 if show else DELAY, leave=bool(show)
+    ) as bar:
         yield bar.update

@@ -59,7 +59,9 @@ class Router:
     def best(self, codes: Array) -> Route:
         dense, backend = self.batch.dense, self.settings.backend
         if backend == "jax":
-            self.settings.require(dense.bytes + dense.shared_bytes, 'With backend="jax", each row of this query')
+            self.settings.require(
+                dense.bytes + dense.shared_bytes, 'With backend="jax", each row of this query'
+            )
         if backend == "jax" or (backend == "auto" and self._compiling_pays(codes.shape[1])):
             return self._compiled(codes)
         return self._on_numpy(codes, SUM_PRODUCT, self.settings.dtype)
@@ -78,7 +80,9 @@ class Router:
             return False
         expected = saving + FUTURE * batch.forgone
         batch.forgone += saving
-        return bool(batch.compiled) or expected > batch.dense.compilation + costs.JAX_IMPORT * ("jax" not in sys.modules)
+        return bool(batch.compiled) or expected > batch.dense.compilation + costs.JAX_IMPORT * (
+            "jax" not in sys.modules
+        )
 
     def _compiled(self, codes: Array) -> Route:
         from tensorbn.engine.compiled import Compiled, accelerator_bytes
@@ -114,7 +118,9 @@ class Router:
             sizes = self.batch.program.plan.einsum.sizes
             for start in range(0, count, BLOCK_ROWS):
                 block = codes[:, start : start + BLOCK_ROWS]
-                missing = {v: block[i] == MISSING for v, i in self.batch.columns.items()} if work.ragged else {}
+                missing = (
+                    {v: block[i] == MISSING for v, i in self.batch.columns.items()} if work.ragged else {}
+                )
                 terms, needs = costs.row_loads(work, sizes, missing, block.shape[1])
                 wanted = int(min(needs.sum() + shared + 1, CEILING_BYTES))
                 room = self.settings.allowance(wanted * workers) // workers - shared
@@ -122,7 +128,9 @@ class Router:
                 left.append(start + np.flatnonzero(~chosen))
                 yield from _cut(start + np.flatnonzero(chosen), needs[chosen], rows, room, workers)
 
-        solve = partial(self.batch.on_numpy, shares=self.shares if work.ragged else {}, semiring=semiring, dtype=dtype)
+        solve = partial(
+            self.batch.on_numpy, shares=self.shares if work.ragged else {}, semiring=semiring, dtype=dtype
+        )
         return Route(solve, chunks(), workers, left)
 
 

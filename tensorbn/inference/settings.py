@@ -68,21 +68,31 @@ def readable(size: int) -> str:
 def checked(options: Options) -> Settings:
     given: dict[str, Any] = dict(options)
     if unknown := given.keys() - Options.__annotations__.keys():
-        raise TypeError(f"A query has no keyword {min(unknown)!r}. It takes {', '.join(Options.__annotations__)}.")
+        raise TypeError(
+            f"A query has no keyword {min(unknown)!r}. It takes {', '.join(Options.__annotations__)}."
+        )
     if isinstance(given.get("optimize"), str) and given["optimize"] == "auto":
         del given["optimize"]
     if "ignore" in given:
         ignore = given["ignore"]
-        given["ignore"] = () if ignore is None else (ignore,) if isinstance(ignore, str | int) else tuple(ignore)
+        given["ignore"] = (
+            () if ignore is None else (ignore,) if isinstance(ignore, str | int) else tuple(ignore)
+        )
     if "dtype" in given:
         try:
             given["dtype"] = np.dtype(given["dtype"]).name
         except TypeError:
             given["dtype"] = str(given["dtype"])
-    choices = {"backend": ("auto", "numpy", "jax"), "dtype": tuple(SPAN_LIMITS), "nulls": ("check", "missing")}
+    choices = {
+        "backend": ("auto", "numpy", "jax"),
+        "dtype": tuple(SPAN_LIMITS),
+        "nulls": ("check", "missing"),
+    }
     for keyword, allowed in choices.items():
         if given.get(keyword, allowed[0]) not in allowed:
-            raise TensorBNError(f"{keyword}={given[keyword]!r} is not one of {', '.join(map(repr, allowed))}.")
+            raise TensorBNError(
+                f"{keyword}={given[keyword]!r} is not one of {', '.join(map(repr, allowed))}."
+            )
     limit = given.get("memory_limit")
     if limit is not None and not (isinstance(limit, Real) and float(limit) > 0):
         raise TensorBNError(f"memory_limit={limit!r} must be a positive number of bytes, such as 2e9.")

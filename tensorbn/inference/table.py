@@ -80,7 +80,10 @@ class _Job:
         columns = "".join(self.columns[i] for i in useful)
         gapped = [v for v in columns if gaps[v]]
         # Where most columns have gaps the rest soon will, and one program should serve call after call.
-        shares = {v: gaps[v] + (1 - gaps[v]) / sizes[v] for v in (columns if 2 * len(gapped) > len(columns) else gapped)}
+        shares = {
+            v: gaps[v] + (1 - gaps[v]) / sizes[v]
+            for v in (columns if 2 * len(gapped) > len(columns) else gapped)
+        }
         return columns, self.codes if columns == self.columns else self.codes[useful], shares
 
     def _follow(self, route: Route, codes: Array, origins: Array | None) -> Array:

@@ -47,7 +47,9 @@ class Tensors:
         self.names = dict(zip(self.symbols, cpts))
         symbol = dict(zip(cpts, self.symbols))
         tables = dict(zip(self.symbols, cpts.values()))
-        self.scopes = {v: "".join([symbol[parent] for parent in cpt.parents]) + v for v, cpt in tables.items()}
+        self.scopes = {
+            v: "".join([symbol[parent] for parent in cpt.parents]) + v for v, cpt in tables.items()
+        }
         self.sizes = {v: len(cpt.states) for v, cpt in tables.items()}
         self.cpts = {
             v: Operand(cpt.values, self.scopes[v], span_of(cpt.values), itemgetter(*self.scopes[v]))

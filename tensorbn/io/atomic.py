@@ -15,7 +15,10 @@ from typing import IO
 def whole_file(path: Path | None) -> Iterator[IO[bytes]]:
     """A stream whose bytes reach `path`, or else standard output, only if the block ends without an error."""
     if path is None or (path.exists() and not path.is_file()):  # a pipe or a device cannot be replaced
-        with open(path, "wb") if path else nullcontext(sys.stdout.buffer) as target, tempfile.TemporaryFile() as spool:
+        with (
+            open(path, "wb") if path else nullcontext(sys.stdout.buffer) as target,
+            tempfile.TemporaryFile() as spool,
+        ):
             yield spool
             spool.seek(0)
             shutil.copyfileobj(spool, target)

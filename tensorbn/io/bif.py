@@ -42,7 +42,7 @@ _VARIABLE = _pattern(
 )
 _PROBABILITY = _pattern(rf"\s*+probability\s*+{_IN_PARENTHESES}\s*+\{{{_PROPERTIES}")
 _ENTRY = _pattern(rf"(?:{_IN_PARENTHESES}|(table|default)\b)([^;(){{}}]*+);{_PROPERTIES}")
-_NAMES = re.compile(rf'"([^"\n]*+)"|([^\s,|"]++)')
+_NAMES = re.compile(r'"([^"\n]*+)"|([^\s,|"]++)')
 _SPACE = re.compile(r"\s*+")
 
 
@@ -121,7 +121,9 @@ def _scan(text: str) -> tuple[dict[str, tuple[int, list[str]]], dict[str, _Block
                 block.entries.append(entry)
                 position = entry.end()
             if not text.startswith("}", position):
-                raise _unexpected(text, position, f"'(STATE, ...) P, ...;', 'table P, ...;' or '}}' for {family[0]}")
+                raise _unexpected(
+                    text, position, f"'(STATE, ...) P, ...;', 'table P, ...;' or '}}' for {family[0]}"
+                )
             position += 1
         else:
             break
@@ -148,7 +150,9 @@ def _interpret(declared: dict[str, tuple[int, list[str]]], blocks: dict[str, _Bl
     cpts = []
     for name, (position, states) in declared.items():
         if name not in blocks:
-            raise _Fault(position, f"{name} has no probability block. Add one, or check that the file is whole.")
+            raise _Fault(
+                position, f"{name} has no probability block. Add one, or check that the file is whole."
+            )
         cpts.append(_cpt(blocks[name], states, [declared[parent][1] for parent in blocks[name].parents]))
     return cpts
 
@@ -159,7 +163,9 @@ def _cpt(block: _Block, states: list[str], parent_states: list[list[str]]) -> CP
     sources: dict[int, re.Match[str]] = {}
     if any(entry[2] and entry[2].lower() == "table" for entry in block.entries):
         if len(block.entries) > 1:
-            raise _Fault(block.entries[1].start(), f"{block.variable} has a table and more entries. Keep one.")
+            raise _Fault(
+                block.entries[1].start(), f"{block.variable} has a table and more entries. Keep one."
+            )
         # In a table the variable itself varies slowest.
         rows = _numbers(block, block.entries, count * len(states)).reshape(len(states), count).T
     else:

@@ -94,14 +94,18 @@ class DelimitedFile:
         """Each row's first line and its cells."""
         skipped, line = self._header.lines, self._header.lines + 1
         with open_text(self.path, newline="") as stream:
-            reader = csv.reader(itertools.islice(stream, skipped, None), delimiter=self._header.separator, strict=strict)
+            reader = csv.reader(
+                itertools.islice(stream, skipped, None), delimiter=self._header.separator, strict=strict
+            )
             try:
                 for cells in reader:
                     if len(self.schema) == 1 or len(cells) > 1 or "".join(cells).strip():
                         yield line, cells
                     line = skipped + reader.line_num + 1
             except csv.Error as error:
-                raise FormatError(f"{self.path}, line {line}: {error}. Check that each quote is closed.") from None
+                raise FormatError(
+                    f"{self.path}, line {line}: {error}. Check that each quote is closed."
+                ) from None
 
 
 def _find_header(lines: list[str], separator: str, is_variable: Callable[[str], bool]) -> _Header | None:

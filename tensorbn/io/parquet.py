@@ -33,4 +33,6 @@ class ParquetFile:
         return f"row {row}"
 
     def _unreadable(self, error: Exception) -> FormatError:
-        return FormatError(f"{self.path} is not a whole Parquet file ({error}). Check its extension, or export it again.")
+        return FormatError(
+            f"{self.path} is not a whole Parquet file ({error}). Check its extension, or export it again."
+        )

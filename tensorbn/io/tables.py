@@ -63,11 +63,16 @@ def table_writer(path: Path | None, schema: pyarrow.Schema) -> Iterator[Writer]:
     """With no path, CSV goes to standard output."""
     suffix, compressed = extension(path) if path else ("csv", False)
     if suffix not in SEPARATORS and (suffix not in PARQUET or compressed):
-        raise FormatError(f"{path}: cannot write this format. End the name in .csv, .tsv, .csv.gz or .parquet.")
+        raise FormatError(
+            f"{path}: cannot write this format. End the name in .csv, .tsv, .csv.gz or .parquet."
+        )
     with ExitStack() as stack:
         stream: Any = stack.enter_context(whole_file(path))
         if suffix in PARQUET:
-            yield Writer(lambda piece: piece, stack.enter_context(pyarrow.parquet.ParquetWriter(stream, schema)).write_table)
+            yield Writer(
+                lambda piece: piece,
+                stack.enter_context(pyarrow.parquet.ParquetWriter(stream, schema)).write_table,
+            )
             return
         if compressed:
             stream = stack.enter_context(gzip.GzipFile("", "wb", compresslevel=3, fileobj=stream))
@@ -83,7 +88,9 @@ def _delimited(piece: pyarrow.Table, separator: str) -> pyarrow.Buffer:
     for name, column in zip(piece.column_names, piece.columns):
         try:
             numeric = pyarrow.types.is_floating(column.type) or pyarrow.types.is_integer(column.type)
-            columns.append(column if numeric else pyarrow.chunked_array(map(_as_text, column.chunks), "string"))
+            columns.append(
+                column if numeric else pyarrow.chunked_array(map(_as_text, column.chunks), "string")
+            )
         except pyarrow.ArrowException:
             problem = f"Column {name!r} has the type {column.type}, which text cannot hold."
             raise FormatError(f"{problem} Write a .parquet file instead.") from None
@@ -107,5 +114,7 @@ def _as_text(cells: pyarrow.Array) -> pyarrow.Array:
     if not any(sign in characters for sign in _FORMULA_START):
         return text
     compute = pyarrow.compute
-    risky = compute.and_not(compute.match_substring_regex(text, _FORMULA), compute.match_substring_regex(text, _HARMLESS))
+    risky = compute.and_not(
+        compute.match_substring_regex(text, _FORMULA), compute.match_substring_regex(text, _HARMLESS)
+    )
     return compute.if_else(risky, compute.binary_join_element_wise("'", text, ""), text)

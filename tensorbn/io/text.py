@@ -19,7 +19,9 @@ def extension(path: Path) -> tuple[str, bool]:
 @contextmanager
 def open_text(path: Path, encoding: str = "utf-8-sig", newline: str | None = None) -> Iterator[TextIO]:
     try:
-        with (gzip.open if extension(path)[1] else open)(path, "rt", encoding=encoding, newline=newline) as stream:
+        with (gzip.open if extension(path)[1] else open)(
+            path, "rt", encoding=encoding, newline=newline
+        ) as stream:
             yield stream
     except UnicodeDecodeError:
         raise FormatError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None

@@ -70,7 +70,9 @@ def from_ordering(einsum: Einsum, ordering: Sequence[str], fuse: bool = False) -
     return Plan(einsum, tuple(steps), sum([step[3] for step in steps]), "".join(ordering))
 
 
-def _smallest_first(einsum: Einsum, slots: list[int], scopes: list[Scope], steps: list[Step], budget: int) -> list[int]:
+def _smallest_first(
+    einsum: Einsum, slots: list[int], scopes: list[Scope], steps: list[Step], budget: int
+) -> list[int]:
     """Add steps that multiply the tables together until two are left."""
     heap = sorted([(einsum.entries(scopes[slot]), slot) for slot in slots])
     while len(heap) > 2:

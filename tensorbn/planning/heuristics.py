@@ -7,8 +7,8 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from opt_einsum.paths import PathOptimizer
 
-from tensorbn.planning.plan import Einsum
 from tensorbn.planning.buckets import from_ordering
+from tensorbn.planning.plan import Einsum
 
 # No machine holds a table of 2**64 entries. Past that, a careful ordering only delays the refusal.
 HOPELESS_BITS = 64

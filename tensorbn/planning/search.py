@@ -11,10 +11,10 @@ from typing import Any, TypeAlias
 from opt_einsum import paths
 
 from tensorbn.errors import TensorBNError
-from tensorbn.planning.heuristics import MinFill
-from tensorbn.planning.plan import Einsum, Plan
 from tensorbn.planning.buckets import from_ordering
+from tensorbn.planning.heuristics import MinFill
 from tensorbn.planning.paths import from_joins, from_path
+from tensorbn.planning.plan import Einsum, Plan
 
 Optimizer: TypeAlias = Callable[..., Any]
 Optimize: TypeAlias = str | Optimizer | Plan | Sequence[str] | Sequence[Sequence[int]]
@@ -156,5 +156,9 @@ def _reuse(einsum: Einsum, plan: Plan) -> Plan:
         return from_path(einsum, plan.path)
     symbols = _symbols(einsum)
     ordering = [symbols.pop(name) for name in plan.order if name in symbols]
-    rest = [symbol for symbol in HEURISTICS["weighted-min-fill"].ordering(einsum) if einsum.names[symbol] in symbols]
+    rest = [
+        symbol
+        for symbol in HEURISTICS["weighted-min-fill"].ordering(einsum)
+        if einsum.names[symbol] in symbols
+    ]
     return plan_in_order(einsum, ordering + rest)

@@ -15,7 +15,9 @@ def compare(route, seed, rtol=1e-10, **network):
     some = rng.permutation(net.variables)[:3].tolist() if seed % 2 else None
     marginals = [np.concatenate([truth.query([v], case) for v in some or net.variables]) for case in cases]
     check = {"rtol": rtol, "atol": 1e-290, "err_msg": f"seed {seed}"}
-    np.testing.assert_allclose(route.query(net, joint, columns), [truth.query(joint, c) for c in cases], **check)
+    np.testing.assert_allclose(
+        route.query(net, joint, columns), [truth.query(joint, c) for c in cases], **check
+    )
     np.testing.assert_allclose(route.marginals(net, columns, some), marginals, **check)
     expected = [truth.log_probability(case) for case in cases]
     np.testing.assert_allclose(route.log_probability(net, columns), expected, **check | {"atol": rtol})

@@ -66,7 +66,9 @@ def test_impossible_rows_are_marked_and_warned_of_once():
 def test_unlikely_is_not_impossible(route):
     net = naive_bayes([(0.001, 0.002)] * 120)
     evidence = {f"X{i}": ["true", None, "true" if i == 0 else None] for i in range(120)}
-    assert_allclose(route.query(net, ["C"], evidence), [[2.0**-120, 1], [0.5, 0.5], [1 / 3, 2 / 3]], rtol=1e-10)
+    assert_allclose(
+        route.query(net, ["C"], evidence), [[2.0**-120, 1], [0.5, 0.5], [1 / 3, 2 / 3]], rtol=1e-10
+    )
     unlikely = math.log(0.5) + 120 * math.log(0.002)
     assert unlikely == pytest.approx(-746.446, abs=1e-3)
     assert_allclose(route.log_probability(net, evidence), [unlikely, 0, math.log(0.0015)], atol=1e-10)

@@ -27,9 +27,15 @@ def test_every_query_agrees_with_pyagrum(name):
         return np.concatenate(peers.agrum_marginals(engine({}), net.variables, evidence))
 
     for target, evidence in workloads.questions(net, 2, rng):
-        assert_allclose(net.query(target, evidence).values, engine(evidence).posterior(target).toarray(), atol=1e-10)
-    assert_allclose(np.concatenate([p.values for p in net.marginals(evidence).values()]), marginals(evidence), atol=1e-10)
-    assert net.log_probability(evidence) == pytest.approx(np.log(engine(evidence).evidenceProbability()), abs=1e-9)
+        assert_allclose(
+            net.query(target, evidence).values, engine(evidence).posterior(target).toarray(), atol=1e-10
+        )
+    assert_allclose(
+        np.concatenate([p.values for p in net.marginals(evidence).values()]), marginals(evidence), atol=1e-10
+    )
+    assert net.log_probability(evidence) == pytest.approx(
+        np.log(engine(evidence).evidenceProbability()), abs=1e-9
+    )
 
     target, other = net.variables[len(net.variables) // 2], net.variables[0]
     table = workloads.frame(net, 40, rng, without=target).drop(columns=other)
@@ -39,7 +45,11 @@ def test_every_query_agrees_with_pyagrum(name):
     for row, case in list(enumerate(workloads.cases(table)))[::19]:
         inference = engine(case)
         inference.addJointTarget({target, other})
-        assert_allclose(joints[row], inference.jointPosterior({target, other}).reorganize([other, target]).toarray(), atol=1e-10)
+        assert_allclose(
+            joints[row],
+            inference.jointPosterior({target, other}).reorganize([other, target]).toarray(),
+            atol=1e-10,
+        )
         assert_allclose(everything[row], marginals(case), atol=1e-10)
         assert scores[row] == pytest.approx(np.log(engine(case).evidenceProbability()), abs=1e-9)
 
@@ -57,11 +67,15 @@ def test_reading_and_querying_agree_with_pgmpy(name):
     engine = VariableElimination(BIFReader(string=text).get_model())
     for target, evidence in workloads.questions(net, 5, np.random.default_rng(2)):
         # pgmpy keeps rows that miss 1 by up to 3e-7 as they are.
-        assert_allclose(net.query(target, evidence).values, peers.pgmpy_posterior(engine, target, evidence), atol=1e-6)
+        assert_allclose(
+            net.query(target, evidence).values, peers.pgmpy_posterior(engine, target, evidence), atol=1e-6
+        )
 
 
 def test_booleans_from_read_csv_are_names():
-    assert real_network("alarm").query("LVFAILURE", {"HISTORY": True})["TRUE"] == pytest.approx(0.8257, abs=1e-4)
+    assert real_network("alarm").query("LVFAILURE", {"HISTORY": True})["TRUE"] == pytest.approx(
+        0.8257, abs=1e-4
+    )
 
 
 def test_munin_is_planned_far_better_than_by_greedy_search():

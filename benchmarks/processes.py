@@ -1,0 +1,106 @@
+"""What only a fresh process shows: the very first call, and the command line's time and memory."""
+
+import multiprocessing
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import psutil
+import pyarrow as pa
+import pyarrow.csv
+import pyarrow.parquet
+
+import tensorbn as tbn
+from benchmarks import workloads
+from benchmarks.measure import check_agreement, duration, heading, line, ratio, timed
+from benchmarks.tables import agrum_per_row
+
+TARGET, FIRST_ROWS, PROCESSES = "HYPOVOLEMIA", 1_000, 5
+MILLION = 1_000_000
+
+
+def _first_call(path, frame):
+    net = tbn.read(path)
+    seconds, posterior = timed(net.query, TARGET, frame)
+    return seconds, posterior.values
+
+
+def first_call(files, seed):
+    if "alarm" not in files:
+        return
+    net = tbn.read(files["alarm"])
+    frame = workloads.frame(net, FIRST_ROWS, np.random.default_rng(seed), without=TARGET)
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as pool:
+        times, answers = zip(*pool.map(_first_call, [files["alarm"]] * PROCESSES, [frame] * PROCESSES))
+    ours, theirs = (
+        statistics.median(times),
+        FIRST_ROWS * agrum_per_row(net, TARGET, frame, answers[0], "alarm"),
+    )
+    heading("The first call in a process", "work", "tensorbn", "pyAgrum", "ratio")
+    line(
+        f"alarm, {FIRST_ROWS:,} rows, planning included",
+        duration(ours),
+        duration(theirs),
+        ratio(theirs / ours),
+    )
+
+
+def _command(*arguments):
+    """Seconds, and the most resident memory seen."""
+    start, peak = time.perf_counter(), 0
+    with psutil.Popen(
+        [sys.executable, "-m", "tensorbn", *map(str, arguments)], stdout=subprocess.DEVNULL
+    ) as process:
+        while process.poll() is None:
+            peak = max(peak, process.memory_info().rss)
+            time.sleep(0.005)
+    if process.returncode:
+        raise RuntimeError(f"tensorbn {arguments[0]} failed")
+    return time.perf_counter() - start, peak
+
+
+def command_line(files, seed):
+    if "alarm" not in files:
+        return
+    net = tbn.read(files["alarm"])
+    frame = workloads.frame(net, MILLION, np.random.default_rng(seed), without=TARGET)
+    expected = net.query(TARGET, frame, backend="numpy").values[:, 0]
+    table = pa.table(frame.astype("string"))
+    heading("The command line: alarm", "command", "whole process", "peak memory")
+
+    def report(label, *arguments):
+        seconds, peak = _command(*arguments)
+        line(label, duration(seconds), f"{peak / 1e6:,.0f} MB")
+
+    report("`query`", "query", files["alarm"], TARGET, "--given", "BP=LOW")
+    formats = {
+        "csv": (pyarrow.csv.CSVWriter, lambda path: pyarrow.csv.open_csv(path).read_next_batch()),
+        "parquet": (
+            pyarrow.parquet.ParquetWriter,
+            lambda path: pyarrow.parquet.ParquetFile(path).read_row_group(0),
+        ),
+    }
+    for suffix, (writer, read_start) in formats.items():
+        for millions in 1, 10:
+            with tempfile.TemporaryDirectory() as folder:
+                cases, scored = Path(folder, f"cases.{suffix}"), Path(folder, f"scored.{suffix}")
+                with writer(cases, table.schema) as stream:
+                    for _ in range(millions):
+                        stream.write_table(table)
+                report(
+                    f"`score`, {millions} million rows, .{suffix}",
+                    "score",
+                    files["alarm"],
+                    cases,
+                    "-t",
+                    TARGET,
+                    "-o",
+                    scored,
+                )
+                found = np.asarray(read_start(scored)[f"P({TARGET}=TRUE)"])
+                check_agreement([found], [expected[: len(found)]], suffix)

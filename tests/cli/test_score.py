@@ -1,0 +1,176 @@
+import csv
+import gzip
+import io
+import re
+import stat
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from click.testing import CliRunner
+from numpy.testing import assert_allclose
+
+from tensorbn.cli import main
+from tensorbn.io import delimited, parquet, tables
+
+CLEAN = "id,Watering,Grass,Rain\n007,None,dry,FALSE\n008,,wet,FALSE\n009,1,,junk\n"
+# By hand: P(Rain, evidence) over P(evidence).
+RAIN = [0.036 / 0.436, 0.162 / 0.418, 0.02 / 0.26]
+
+
+@pytest.fixture
+def score(tmp_path, garden_file):
+    def score(data, *arguments, name="cases.csv"):
+        if data is not None:
+            (tmp_path / name).write_bytes(data if isinstance(data, bytes) else data.encode())
+        command = ["score", garden_file, tmp_path / name, "--target", "Rain", *arguments]
+        return CliRunner().invoke(main, list(map(str, command)), catch_exceptions=False)
+
+    return score
+
+
+@pytest.fixture
+def small_pieces(monkeypatch):
+    monkeypatch.setattr(delimited, "MAX_ROW_BYTES", 256)
+    monkeypatch.setattr(parquet, "BATCH_CELLS", 64)
+    monkeypatch.setattr(tables, "PIECE_BYTES", 1000)
+
+
+def rows(result):
+    assert result.exit_code == 0, result.stderr
+    return list(csv.DictReader(io.StringIO(result.stdout)))
+
+
+def rain(result):
+    return [float(row["P(Rain=TRUE)"]) for row in rows(result)]
+
+
+def test_columns_are_kept_and_the_target_is_not_evidence(score):
+    result = score(CLEAN)
+    assert [line.rsplit(",", 2)[0] for line in result.stdout.splitlines()] == CLEAN.splitlines()
+    assert_allclose(rain(result), RAIN)
+    assert not result.stderr
+
+
+SAVED = {
+    "semicolons": CLEAN.replace(",", ";"),
+    "tabs": CLEAN.replace(",", "\t"),
+    "bom and crlf": "\ufeff" + CLEAN.replace("\n", "\r\n"),
+    "cr": CLEAN.replace("\n", "\r"),
+    "no last newline": CLEAN.strip(),
+    "capitals": CLEAN.upper(),
+    "spaces": CLEAN.replace(",", " , "),
+    "empty lines": "\n" + CLEAN.replace("\n", "\n\n  \n"),
+    "title": "Grass\nExported in März, by the lab\n,,,\n" + CLEAN,
+    "quoted": "\n".join(",".join(f'"{cell}"' for cell in line.split(",")) for line in CLEAN.splitlines()),
+    "marks": CLEAN.replace("008,,", "008,?,").replace("1,,", "1,NA,"),
+    "retyped": CLEAN.replace(",1,", ",1.0,").replace("008,,", "008,NaN,"),
+    "line break in a cell": CLEAN.replace("007", '"a\nb"').replace("junk", '"c\nd"'),
+}
+
+
+@pytest.mark.parametrize("form", SAVED)
+def test_files_as_people_save_them(form, score):
+    assert_allclose(rain(score(SAVED[form])), RAIN)
+
+
+def test_one_column_and_no_rows(score):
+    assert_allclose(rain(score("Watering\n1\n\n1\n")), [RAIN[2], 0.2, RAIN[2]])
+    for text in "id,Grass", "id,Grass\n\n":
+        assert score(text).stdout == "id,Grass,P(Rain=TRUE),P(Rain=FALSE)\n"
+
+
+def test_rows_of_empty_cells_are_kept_with_a_note(score):
+    result = score(CLEAN + ",,,\n")
+    assert_allclose(rain(result), [*RAIN, 0.2])
+    assert "1 row(s) have only empty cells" in result.stderr
+
+
+@pytest.mark.parametrize("source", ["cases.tsv.gz", "cases.parquet"])
+@pytest.mark.parametrize("output", ["out.csv", "out.tsv", "out.csv.gz", "out.parquet"])
+def test_streaming_between_formats(source, output, score, tmp_path, small_pieces):
+    frame = pd.DataFrame(
+        {"id": range(900), "Watering": ["None", None, "1"] * 300, "Grass": ["dry", "wet", "?"] * 300}
+    )
+    if source.endswith("parquet"):
+        frame.astype({"Watering": "category"}).to_parquet(tmp_path / source)
+    else:
+        (tmp_path / source).write_bytes(gzip.compress(frame.to_csv(sep="\t", index=False).encode()))
+    assert score(None, "-o", tmp_path / output, name=source).exit_code == 0
+    path = tmp_path / output
+    found = (
+        pd.read_parquet(path)
+        if "parquet" in output
+        else pd.read_csv(path, sep="\t" if "tsv" in output else ",")
+    )
+    assert found["id"].astype(int).tolist() == list(range(900))
+    assert_allclose(found["P(Rain=TRUE)"], RAIN * 300)
+
+
+def test_parquet_keeps_its_types(score, tmp_path):
+    table = pa.table({"tags": [["a"], None], "Watering": [1.0, np.nan], "id": pa.array([1, 2], "int8")})
+    pq.write_table(table, tmp_path / "in.parquet")
+    assert "Write a .parquet file instead" in score(None, name="in.parquet").stderr
+    score(None, "-o", tmp_path / "out.parquet", name="in.parquet")
+    found = pq.read_table(tmp_path / "out.parquet")
+    assert found.select(["tags", "id"]).equals(pq.read_table(tmp_path / "in.parquet", columns=["tags", "id"]))
+    assert_allclose(found["P(Rain=TRUE)"], [RAIN[2], 0.2])
+
+
+def test_several_targets(score):
+    assert float(rows(score(CLEAN, "--target", "Grass"))[0]["P(Grass=wet)"]) == pytest.approx(0.144 / 0.58)
+
+
+def test_impossible_rows_are_nan_and_said_once(tmp_path, garden_file, small_pieces):
+    (tmp_path / "a.csv").write_text("Rain,Watering\n" + "FALSE,2\nTRUE,2\n" * 200)
+    result = CliRunner().invoke(main, ["score", str(garden_file), str(tmp_path / "a.csv"), "-t", "Grass"])
+    assert_allclose([float(row["P(Grass=wet)"]) for row in rows(result)], [0.7, np.nan] * 200)
+    assert result.stderr.count("\n") == 1 and "200 row(s), first at line 3" in result.stderr
+
+
+def test_text_stays_text_in_a_spreadsheet(score):
+    found = rows(score('=note,Grass\n=1+1,wet\n@a,wet\n-1.5,wet\n-,wet\n"+a,b",wet\n'))
+    assert [row["'=note"] for row in found] == ["'=1+1", "'@a", "-1.5", "-", "'+a,b"]
+
+
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [
+        (
+            CLEAN + "\n1,1,wet,\n" * 300 + "2,1,wte,\n",
+            "line 605, column 'Grass': 'wte' is not a state of Grass",
+        ),
+        (CLEAN + "1,1,wet,\n" * 300 + "2,1\n", "line 305: it has 2 cells, but the header has 4"),
+        (CLEAN + '1,1,wet,"open\n2,1,wet,\n', "line 5: .*quote"),
+        (CLEAN.replace("Watering", "Waterng"), "misspelling of Watering"),
+        ("id,Rain\n1,TRUE\n", "No column"),
+        ("", "is empty"),
+        (CLEAN.encode("utf-16"), "Save it as UTF-8"),
+        ((CLEAN + "1,1,wet,\n" * 3000 + "é,1,wet,\n").encode("latin-1"), "Save it as UTF-8"),
+        ("Grass,P(Rain=TRUE)\nwet,1\n", "already has a column"),
+    ],
+    ids=range(9),
+)
+def test_a_fault_is_named_and_nothing_is_written(data, message, score, tmp_path, small_pieces):
+    (output := tmp_path / "out.csv").write_text("precious")
+    for arguments in ["-o", output], []:
+        result = score(data, *arguments)
+        assert result.exit_code == 1 and not result.stdout
+        assert re.search(f"cases.csv.*{message}", result.stderr)
+    assert output.read_text() == "precious"
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["cases.csv", "garden.bif", "out.csv"]
+
+
+def test_the_input_may_be_replaced_and_keeps_its_permissions(score, tmp_path):
+    (path := tmp_path / "cases.csv").write_text(CLEAN)
+    path.chmod(0o600)
+    score(None, "-o", path)
+    assert_allclose(pd.read_csv(path)["P(Rain=TRUE)"], RAIN)
+    assert stat.S_IMODE(path.stat().st_mode) == 0o600
+
+
+def test_an_output_that_cannot_be_written(score, tmp_path):
+    assert "none/out.csv: No such file" in score(CLEAN, "-o", tmp_path / "none" / "out.csv").stderr
+    assert "cannot write this format" in score(CLEAN, "-o", tmp_path / "out.xlsx").stderr

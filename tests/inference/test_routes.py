@@ -1,0 +1,177 @@
+"""What is chosen with no setting from the user, and what it may cost."""
+
+import subprocess
+import sys
+import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+
+import jax
+import numpy as np
+import pytest
+import threadpoolctl
+from numpy.testing import assert_allclose
+
+import tensorbn as tbn
+from benchmarks import workloads
+from tensorbn.engine import compiled
+from tensorbn.inference import progress
+from tensorbn.inference.cache import Cache
+from tests.support import grid, naive_bayes
+
+
+@pytest.fixture
+def compilations(monkeypatch):
+    """The arguments of each compilation."""
+    calls, real = [], compiled.Compiled
+    monkeypatch.setattr(compiled, "Compiled", lambda *arguments: calls.append(arguments) or real(*arguments))
+    return calls
+
+
+def table(net, rows, without, missing=0.3, seed=0):
+    return workloads.frame(net, rows, np.random.default_rng(seed), without, missing)
+
+
+def one_by_one(net, target, frame):
+    return [net.query(target, case).values for case in workloads.cases(frame)]
+
+
+def peak_bytes(call):
+    tracemalloc.start()
+    try:
+        call()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
+def test_a_query_is_compiled_once_and_only_when_that_pays(compilations):
+    net = grid(5)
+    frame = table(net, 200_000, "G2_2")
+    expected = net.query("G2_2", frame, backend="numpy").values
+    net.query("G2_2", frame)
+    assert not compilations
+    for rows in range(200_000, 160_000, -1_000):
+        found = net.query("G2_2", frame[:rows]).values
+    assert len(compilations) == 1
+    assert_allclose(found, expected[:rows], rtol=1e-12)
+    assert not jax.config.jax_enable_x64
+
+
+def test_small_jobs_import_neither_jax_nor_a_frame_library():
+    script = (
+        "import sys, tensorbn; net = tensorbn.example('traffic'); net.query('Rain', {'Late': 'true'});"
+        "net.query('Rain', {'Late': ['true', None] * 20}); print({'jax', 'pandas', 'pyarrow'} & set(sys.modules))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "set()"
+
+
+def test_the_route_for_a_gpu_runs_and_lowers_with_full_precision(compilations, monkeypatch):
+    monkeypatch.setattr(compiled, "accelerator_bytes", lambda: 2**28)
+    net = grid(2, states=70)
+    frame = table(net, 50, "G0_0")
+    assert_allclose(
+        net.query("G0_0", frame, backend="jax").values, one_by_one(net, "G0_0", frame), rtol=1e-10
+    )
+    ((program, dtype, codes, tiles, rows),) = compilations
+    with jax.enable_x64(True):
+        shape = jax.ShapeDtypeStruct((len(codes), tiles, rows), codes.dtype)
+        traced = jax.jit(partial(compiled.traced, program, dtype)).trace(list(program.tables), shape)
+        products = [
+            s for s in traced.lower(lowering_platforms=("cuda",)).as_text().splitlines() if "dot_general" in s
+        ]
+    assert tiles == 1 and products and all("HIGHEST" in line for line in products)
+
+
+@pytest.mark.parametrize("missing", [0.1, 0.4])
+def test_evidence_makes_a_wide_network_narrow(missing):
+    net = grid(32)
+    assert net.plan(prune=False, optimize="min-fill").largest > 2**40
+    frame = table(net, 40, "G9_9", missing)
+    assert_allclose(net.query("G9_9", frame).values, one_by_one(net, "G9_9", frame), rtol=1e-10)
+
+
+def test_a_query_too_large_is_refused_before_it_allocates():
+    net = grid(36)
+
+    def refused():
+        with pytest.raises(tbn.TooLarge, match=r"needs .*(TB|PB|bytes) of memory"):
+            net.query("G35_35", optimize="min-fill")
+
+    assert peak_bytes(refused) < 2e7
+
+
+def test_a_result_too_large_is_refused(route):
+    net = naive_bayes([(0.3, 0.6)] * 70)
+    with pytest.raises(tbn.TooLarge):
+        route.query(net, [f"X{i}" for i in range(70)], {"C": ["true"]})
+
+
+def test_a_memory_limit_is_enforced_on_every_route(route):
+    route.options["memory_limit"] = 1000
+    with pytest.raises(tbn.TooLarge, match="the limit is 1 kB"):
+        route.query(grid(9), ["G8_8"], {"G0_0": ["0", None]})
+
+
+def test_marginals_too_large_for_one_pass_take_several():
+    rng = np.random.default_rng(0)
+    causes = [tbn.CPT(f"D{i}", [0.9, 0.1]) for i in range(40)]
+    effects = [
+        tbn.CPT(f"S{i}", rng.dirichlet([1, 1], (2, 2, 2)), [f"D{j}" for j in rng.permutation(40)[:3]])
+        for i in range(200)
+    ]
+    net = tbn.BayesianNetwork(causes + effects)
+    assert net.plan(prune=False, optimize="min-fill").peak_bytes > 1e8
+    found = net.marginals(memory_limit=1e5, optimize="min-fill")
+    for cpt in effects:
+        assert_allclose(found[cpt.variable].values, np.einsum("a,b,c,abcs", *[[0.9, 0.1]] * 3, cpt.values))
+
+
+@pytest.mark.parametrize("kind", ["query", "marginals"])
+def test_chunks_keep_within_the_memory_limit(kind):
+    net = grid(7, states=3)
+    frame = table(net, 4000, "G3_3")
+    call = (
+        partial(net.query, "G3_3", frame)
+        if kind == "query"
+        else partial(net.marginals, frame, ["G3_3", "G0_6"])
+    )
+    assert peak_bytes(partial(call, backend="numpy")) > 12e6
+    assert peak_bytes(partial(call, backend="numpy", memory_limit=2e6)) < 4e6
+
+
+def test_threads_share_a_network():
+    net, pools = grid(4), threadpoolctl.threadpool_info()
+    frames = [table(net, 60_000, "G1_1", seed=seed) for seed in range(4)]
+    with ThreadPoolExecutor(4) as pool:
+        found = list(pool.map(lambda frame: net.query("G1_1", frame).values[-20:], frames * 2))
+    assert_allclose(found, [one_by_one(net, "G1_1", frame[-20:]) for frame in frames] * 2, rtol=1e-10)
+    assert threadpoolctl.threadpool_info() == pools
+
+
+def test_a_cache_drops_what_was_used_longest_ago():
+    cache = Cache(10)
+    cache.put("a", 1, 4)
+    cache.put("b", 2, 4)
+    cache.get("a")
+    cache.put("c", 3, 4)
+    assert [cache.get(key) for key in "abc"] == [1, None, 3]
+
+
+@pytest.mark.parametrize(
+    ("terminal", "show", "shown"),
+    [(True, None, True), (False, None, False), (True, False, False), (False, True, True)],
+)
+def test_progress(terminal, show, shown, capsys, monkeypatch):
+    monkeypatch.setattr(progress, "DELAY", 0)
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: terminal)
+    tbn.example("traffic").query("Rain", {"Late": ["true"] * 50}, progress=show)
+    assert ("rows" in capsys.readouterr().err) == shown
+
+
+@pytest.mark.parametrize(
+    "option", [{"backend": "gpu"}, {"dtype": "int8"}, {"nulls": "drop"}, {"memory_limit": "2GB"}]
+)
+def test_bad_options(option):
+    with pytest.raises(tbn.TensorBNError, match=next(iter(option))):
+        tbn.example("traffic").query("Rain", **option)
