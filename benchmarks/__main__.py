@@ -34,9 +34,8 @@ def main():
 
     packages = ("numpy", "jax", "pandas", "pyarrow", "pyagrum", "pgmpy")
     versions = ", ".join(f"{name} {importlib.metadata.version(name)}" for name in packages)
-    print(
-        f"\nPython {platform.python_version()}, {versions}; {cores()} cores; JAX on {jax.devices()[0].device_kind}."
-    )
+    device = jax.devices()[0].device_kind
+    print(f"\nPython {platform.python_version()}, {versions}; {cores()} cores; JAX on {device}.")
 
 
 if __name__ == "__main__":

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import tensorbn as tbn
-from tensorbn.engine import program, ragged
+from tensorbn.engine import lookups, ragged
 from tensorbn.inference import costs, table
 from tests.support import BIF, rows_of
 
@@ -55,7 +55,7 @@ def route(request, monkeypatch):
     monkeypatch.setattr(table, "FEW_ROWS", np.inf if name == "case by case" else 1)
     monkeypatch.setattr(costs, "CASE_START", np.inf)
     if name in ("unfolded", "ragged"):
-        monkeypatch.setattr(program, "LOOKUP_ENTRIES", 0)
+        monkeypatch.setattr(lookups, "LOOKUP_ENTRIES", 0)
     if name == "ragged":
         monkeypatch.setattr(ragged, "SMALLEST", 0)
         monkeypatch.setattr(ragged, "SHRINKAGE", 1.3)

@@ -8,7 +8,6 @@ from pathlib import Path
 import click
 
 from tensorbn.cli.arguments import load, memory_limit_option
-from tensorbn.inference.settings import Options
 
 
 @click.command()
@@ -41,5 +40,5 @@ def score(
         previous = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
         click.get_current_context().call_on_close(lambda: signal.signal(signal.SIGTERM, previous))
     output = None if output == Path("-") else output
-    for note in score_file(load(model), data, targets, output, ignore, Options(memory_limit=memory_limit)):
+    for note in score_file(load(model), data, targets, output, ignore, memory_limit):
         click.echo(f"Warning: {note}", err=True)

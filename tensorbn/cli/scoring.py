@@ -36,7 +36,7 @@ def score_file(
     targets: Sequence[str],
     output: Path | None,
     ignore: Sequence[str],
-    options: Options,
+    memory_limit: float | None,
 ) -> list[str]:
     """Write the table with a column added for each state of each target. Returns what to warn of."""
     schema = Schema(net.states)
@@ -53,6 +53,8 @@ def score_file(
         [*file.schema, *((name, pyarrow.float64()) for name in added)], file.schema.metadata
     )
 
+    options = Options(memory_limit=memory_limit, progress=False)
+
     def score(numbered: tuple[int, pyarrow.Table]) -> _Scored:
         start, piece = numbered
         evidence = {
@@ -60,9 +62,9 @@ def score_file(
         }
         try:
             if len(targets) == 1:
-                posteriors = [net.query(targets[0], evidence, **{**options, "progress": False})]
+                posteriors = [net.query(targets[0], evidence, **options)]
             else:
-                posteriors = list(net.marginals(evidence, targets, **{**options, "progress": False}).values())
+                posteriors = list(net.marginals(evidence, targets, **options).values())
         except CellError as error:
             raise EvidenceError(
                 f"{data}, {file.place(start + error.row)}, column {error.column}: {error.problem}"
@@ -95,7 +97,7 @@ def score_file(
     notes = []
     if impossible:
         notes.append(
-            f"the evidence is impossible in {impossible:,} row(s), first at {place}. Their probabilities are NaN."
+            f"the evidence is impossible in {impossible:,} row(s), first at {place}. They are scored NaN."
         )
     if blank:
         notes.append(

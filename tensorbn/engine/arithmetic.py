@@ -116,7 +116,8 @@ class Arithmetic:
     def _rescale(self, tables: Sequence[Table]) -> tuple[list[Array], float]:
         """The operands with each row's largest entry near 1, and the span of their product."""
         xp = self.xp
-        arrays, depth, growth = [], 0, 0.0
+        arrays, growth = [], 0.0
+        depth: Array = 0
         for values, scope, span in tables:
             if span < self.limit / 16:
                 depth, growth = depth + span, growth + span

@@ -5,6 +5,7 @@ This is the only module that imports JAX, and it is imported only when something
 
 import functools
 from collections.abc import Sequence
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -22,19 +23,25 @@ def accelerator_bytes() -> int | None:
     return int(statistics["bytes_limit"]) if statistics else None
 
 
-def traced(program: Program, dtype: str, tables: Sequence[Array], codes: Array) -> Outcome:
+def traced(program: Program, dtype: str, tables: Sequence[Array], codes: Array, used: Array) -> Any:
     """The pure function that is compiled. `codes` has axes (columns, tiles, rows in a tile).
 
-    Tiles run one after another, so that a CPU works in cache. Tables are arguments, since XLA is slow to
-    embed constants. Results have rows last, and one for every row.
+    The first `used` tiles run one after another, so that a CPU works in cache. Tables are arguments,
+    since XLA is slow to embed constants. Results have rows last, and one for every row.
     """
 
-    def tile(codes: Array) -> Outcome:
+    def tile(codes: Array) -> Any:
         outcome = run(program, tables, codes, Arithmetic(jnp, SUM_PRODUCT, dtype, batched=True))
-        return jax.tree.map(lambda x: jnp.broadcast_to(x, (*x.shape[:-1], codes.shape[1])), outcome)  # type: ignore[no-any-return]
+        return jax.tree.map(lambda x: jnp.broadcast_to(x, (*x.shape[:-1], codes.shape[1])), outcome)
 
-    tiles = jax.lax.map(tile, codes.swapaxes(0, 1))
-    return jax.tree.map(lambda x: jnp.moveaxis(x, 0, -2).reshape(*x.shape[1:-1], -1), tiles)  # type: ignore[no-any-return]
+    traced_once = jax.jit(tile)
+
+    def store(i: Array, results: Outcome) -> Any:
+        return jax.tree.map(lambda whole, x: whole.at[..., i, :].set(x), results, traced_once(codes[:, i]))
+
+    shapes = jax.eval_shape(traced_once, codes[:, 0])
+    blank = jax.tree.map(lambda x: jnp.zeros((*x.shape[:-1], *codes.shape[1:]), x.dtype), shapes)
+    return jax.tree.map(lambda x: x.reshape(*x.shape[:-2], -1), jax.lax.fori_loop(0, used, store, blank))
 
 
 class Compiled:
@@ -44,9 +51,11 @@ class Compiled:
         self._shape = len(codes), tiles, rows
         with jax.enable_x64(True):
             self._tables = jax.device_put([table.astype(dtype) for table in program.tables])
-            shape = jax.ShapeDtypeStruct(self._shape, codes.dtype)
+            shape = np.zeros(self._shape, codes.dtype)
             self._call = (
-                jax.jit(functools.partial(traced, program, dtype)).lower(self._tables, shape).compile()
+                jax.jit(functools.partial(traced, program, dtype))
+                .lower(self._tables, shape, np.int32(0))
+                .compile()
             )
 
     def __call__(self, codes: Array) -> Outcome:
@@ -56,5 +65,5 @@ class Compiled:
         padded[:, :count] = codes
         # The setting belongs to the thread, and each chunk may run on another.
         with jax.enable_x64(True):
-            outcome = self._call(self._tables, padded.reshape(self._shape))
+            outcome = self._call(self._tables, padded.reshape(self._shape), np.int32(-(-count // rows)))
         return jax.tree.map(lambda x: np.asarray(x)[..., :count], outcome)  # type: ignore[no-any-return]

@@ -13,14 +13,16 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tensorbn.engine.products import ROW
-from tensorbn.engine.semiring import Array, Semiring
+from tensorbn.engine.products import ROW, einsum
+from tensorbn.engine.semiring import SUM_PRODUCT, Array, Semiring
 from tensorbn.planning.plan import Scope
 
 # A listed term costs about this many times a dense one, so slicing must shrink a step by more...
 SHRINKAGE = 8
 # ...and a step must be at least this large to repay each row's own bookkeeping.
 SMALLEST = 500
+
+_NO_STRIDE = np.int32(0)
 
 
 class Ragged(NamedTuple):
@@ -29,11 +31,11 @@ class Ragged(NamedTuple):
     data: NDArray[np.floating]  # (all rows' entries,)
     starts: NDArray[np.int32]  # (rows,)
     counts: NDArray[np.int32]  # (rows,)
-    strides: Mapping[str, NDArray[np.int32]]  # (rows,) by symbol
+    strides: Mapping[str, Array]  # by symbol: (rows,), or one number for all rows
 
 
 def is_worth_slicing(variables: Scope, size: int, kept_shares: Mapping[str, float]) -> bool:
-    """`kept_shares` has, for each variable with evidence, the mean share of its states that a row keeps."""
+    """`kept_shares` has, for each gapped column, the mean share of its states that a row keeps."""
     return size >= SMALLEST and math.prod([kept_shares.get(v, 1.0) for v in variables]) * SHRINKAGE < 1
 
 
@@ -45,7 +47,7 @@ class Slices:
     sizes: Mapping[str, int]
     kept_shares: Mapping[str, float]
     states: Mapping[str, NDArray[np.integer]]  # (rows,) by symbol; 0 where unobserved
-    missing: Mapping[str, NDArray[np.bool_]]  # likewise; a variable with no column is in neither
+    missing: Mapping[str, Array]  # likewise; a variable with no column is in neither
     _extents: dict[str, Array] = field(default_factory=dict)
 
     def contract(
@@ -71,10 +73,11 @@ class Slices:
         return self._extents[v]
 
     def _layout(self, scope: Scope) -> tuple[Array, Array, dict[str, Array]]:
-        counts = np.ones(self.rows, np.int32)
+        counts: Array = np.int32(1)
         strides = {}
         for v in reversed(scope):
             strides[v], counts = counts, counts * self._extent(v)
+        counts = np.broadcast_to(counts, self.rows)
         return counts.cumsum(dtype=np.int32) - counts, counts, strides
 
     def _address(self, scope: Scope, shape: Sequence[int]) -> tuple[Array, dict[str, Array]]:
@@ -106,26 +109,27 @@ class Slices:
         terms = self._terms([*addresses, target], [v for v in variables if v not in summed[-1:]])
         products = functools.reduce(times, [values.take(at) for values, at in zip(flat, terms.T)])
         for v in summed[-1:]:
-            lacking = (
-                self.missing[v].take(terms[:, -1]).nonzero()[0]
-                if v in self.missing
-                else np.arange(len(terms))
-            )
+            lacking = self._lacking(v, terms[:, -1])
             *starts, _, rows = terms.take(lacking, axis=0).T.astype(np.intp)
-            states = np.arange(1, self.sizes[v])[:, None]
-            factors = []
-            for values, start, (_, strides) in zip(flat, starts, addresses):
-                stride = strides.get(v, 0)
-                factors.append(
-                    values.take(states * (stride.take(rows) if np.ndim(stride) else stride) + start)
-                )
-            products[lacking] = plus(products.take(lacking), plus.reduce(functools.reduce(times, factors)))
+            blocks = [
+                _further(values, start, strides.get(v, _NO_STRIDE), rows, self.sizes[v] - 1)
+                for values, start, (_, strides) in zip(flat, starts, addresses)
+            ]
+            if semiring is SUM_PRODUCT:
+                further = einsum(blocks, ["ts"] * len(blocks), "t")
+            else:
+                further = plus.reduce(functools.reduce(times, blocks), axis=1)
+            products[lacking] = plus(products.take(lacking), further)
         total = np.full(length, semiring.zero, products.dtype)
         if len(summed) > 1:
             plus.at(total, terms[:, -2], products)
         else:
             total[terms[:, -2]] = products
         return total
+
+    def _lacking(self, v: str, rows: Array) -> Array:
+        """The positions among `rows` of those that leave the variable unobserved."""
+        return self.missing[v].take(rows).nonzero()[0] if v in self.missing else np.arange(len(rows))
 
     def _terms(
         self, addresses: Sequence[tuple[Array, Mapping[str, Array]]], variables: Sequence[str]
@@ -146,9 +150,7 @@ class Slices:
             for table, (_, strides) in enumerate(addresses):
                 if v in strides:
                     step[:, table] = strides[v]
-            lacking = terms[:filled]
-            if v in self.missing:
-                lacking = lacking.take(self.missing[v].take(lacking[:, -1]).nonzero()[0], axis=0)
+            lacking = terms.take(self._lacking(v, terms[:filled, -1]), axis=0)
             further = self.sizes[v] - 1
             copies = terms[filled : filled + further * len(lacking)].reshape(further, lacking.size)
             moves = step.take(lacking[:, -1], axis=0).ravel()
@@ -157,3 +159,15 @@ class Slices:
             np.add(moves, lacking.ravel(), out=copies)
             filled += further * len(lacking)
         return terms
+
+
+def _further(values: Array, starts: Array, stride: Array, rows: Array, count: int) -> Array:
+    """The `count` entries that follow each start along one variable: axes (starts, states)."""
+    if stride.ndim == 0 and stride == 1 and len(starts):
+        # They are adjacent, as `prepare` arranges for an upward walk, so each run is copied as one item.
+        runs = np.ndarray(
+            len(values) - count, f"V{count * values.itemsize}", values, values.itemsize, values.strides
+        )
+        return runs[starts].view(values.dtype).reshape(-1, count)
+    states = np.arange(1, count + 1)[:, None]
+    return values.take(states * (stride.take(rows) if stride.ndim else stride) + starts).T

@@ -1,6 +1,7 @@
 """Reduce a column to its distinct values, so that each is matched to a state once."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -43,9 +44,15 @@ def _of_objects(column: Any) -> Factorised:
     addresses = pyarrow.py_buffer(objects.tobytes())
     kind = pyarrow.from_numpy_dtype(np.dtype(np.intp))
     encoded = pyarrow.Array.from_buffers(kind, len(objects), [None, addresses]).dictionary_encode()
-    positions = np.from_dlpack(encoded.indices)
+    positions = np.frombuffer(encoded.indices.buffers()[1], np.int32, len(objects))
     examples = np.empty(len(encoded.dictionary), np.intp)
     examples[positions] = np.arange(len(objects))
+    if len(examples) > FEW_CELLS:
+        with suppress(pyarrow.ArrowException):  # unless some are not text, equal objects can be merged too
+            texts, values = _of_arrow(
+                pyarrow.array(objects[examples], pyarrow.large_string(), from_pandas=True)
+            )
+            return texts[positions], values
     return positions, objects[examples].tolist()
 
 

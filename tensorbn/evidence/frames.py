@@ -73,7 +73,8 @@ def _from_mapping(evidence: Mapping[Any, Any]) -> Frame | None:
     for header, column in columns.items():
         if len(column) != rows:
             raise EvidenceError(
-                f"Column {header!r} has {len(column):,} rows, but {first!r} has {rows:,}. Make them equally long."
+                f"Column {header!r} has {len(column):,} rows, but {first!r} has {rows:,}. "
+                "Make them equally long."
             )
         if is_instance(column, "pandas", "Series"):
             if labels is not None and not labels.equals(column.index):

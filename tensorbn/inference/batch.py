@@ -1,6 +1,5 @@
 """The route for many rows: one program for every pattern of missing cells, on NumPy or compiled."""
 
-import math
 import threading
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -9,7 +8,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from tensorbn.engine.arithmetic import Arithmetic, Table
-from tensorbn.engine.program import Key, Outcome, Program, prepare, run
+from tensorbn.engine.lookups import Key, fold, indicator
+from tensorbn.engine.program import Outcome, Program, prepare, run
 from tensorbn.engine.ragged import Slices
 from tensorbn.engine.semiring import LOG_SUM, Array, Semiring
 from tensorbn.evidence.names import MISSING
@@ -26,9 +26,11 @@ if TYPE_CHECKING:
     from tensorbn.engine.compiled import Compiled
 
 # Once a program has seen this many times the rows that it was planned for, a longer search is worth it.
-REPLAN_GROWTH = 32
+REPLAN_GROWTH = 8
 # Roughly what a compiled program holds for each step, so that the cache counts it.
 STEP_BYTES = 50_000
+# For a program's lookups, and as much again while they are being made.
+FOLDED_BYTES = 2**26
 
 
 @dataclass
@@ -125,10 +127,10 @@ def _program(
     used, indicated = set("".join(einsum.inputs)), ""
     for column, v in enumerate(columns):
         if v in used:
-            size, code = tensors.sizes[v], chr(ord(v) + len(tensors.symbols))
+            code = chr(ord(v) + len(tensors.symbols))
             keys[code] = Key(column, MISSING)
-            inputs.append((np.hstack([np.ones((size, 1)), np.eye(size)]), v + code, math.log2(size)))
+            inputs.append(indicator(v, code, tensors.sizes[v]))
             indicated += v
-    return prepare(
-        with_vectors(plan, indicated), inputs, keys, question.wanted.translate(keyed), settings.dtype
-    )
+    plan, wanted = with_vectors(plan, indicated), question.wanted.translate(keyed)
+    folded = fold(plan, inputs, keys, wanted, settings.dtype, room=settings.allowance(FOLDED_BYTES) // 16)
+    return prepare(plan, folded, keys, wanted)

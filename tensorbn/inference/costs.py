@@ -65,11 +65,11 @@ def case_overhead(tensors: Tensors, question: Question) -> float:
 
 
 def _steps(plan: Plan, by_row: list[bool], shares: Mapping[str, float]) -> Iterator[tuple[bool, int, float]]:
-    """Whether each step is ragged, its size, and its mean size once sliced. Each adds its slot to `by_row`."""
+    """Whether each step is ragged, its size, and its mean size once sliced. Each extends `by_row`."""
     sizes = plan.einsum.sizes
     for operands, scope, summed, size in plan.steps:
         ragged = is_worth_slicing(scope + summed, size, shares)
-        by_row.append(ragged or any([by_row[i] for i in operands]))
+        by_row.append(ragged or any(by_row[i] for i in operands))
         size = min(size, 2**MOST_BITS)
         yield ragged, size, min(math.prod([sizes[v] * shares.get(v, 1.0) for v in scope + summed]), size)
 

@@ -43,7 +43,7 @@ class Posterior:
     @property
     def impossible(self) -> NDArray[np.bool_]:
         """For each row, whether its evidence has probability zero. Such a row's values are NaN."""
-        return np.isnan(self.values[(..., *[0] * len(self._positions))])
+        return np.asarray(np.isnan(self._at([0] * len(self._positions))))
 
     def __getitem__(self, states: object) -> Any:
         """The probability of a state, or for a joint of a tuple of states: a float, or one for each row."""
@@ -51,7 +51,7 @@ class Posterior:
         if len(names) != len(self._positions):
             raise EvidenceError(f"Give one state for each of ({', '.join(self.variables)}), not {states!r}.")
         codes = [self._schema.states[p].position(name) for p, name in zip(self._positions, names)]
-        found = self.values[(..., *codes)]
+        found = self._at(codes)
         return found if self._origin else float(found)
 
     __iter__ = None  # or Python would iterate by looking up the states 0, 1, 2, ...
@@ -86,6 +86,10 @@ class Posterior:
         if self._origin:
             return pandas.DataFrame(flat, index=self._origin.labels, columns=cells)
         return pandas.DataFrame({"probability": flat}, index=cells)
+
+    def _at(self, codes: list[int]) -> Any:
+        index: Any = (..., *codes)
+        return self.values[index]
 
     def _cells(self) -> list[tuple[str, ...]]:
         return list(itertools.product(*self.states.values()))

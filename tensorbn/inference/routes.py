@@ -19,12 +19,14 @@ from tensorbn.inference.settings import Settings
 # On NumPy, a chunk's steps should each take this many nanoseconds. Shorter ones are mostly the
 # interpreter's time, and threads then wait for each other; longer ones fall out of cache.
 STEP_NANOSECONDS = 600_000
+# Those chunks are cut up to four times smaller to keep their dense tables within this.
+CACHED_BYTES = 2**24
 # A ragged step makes many short calls, and counts for this many more.
 RAGGED_CALLS = 3
 FEWEST_ROWS, MOST_ROWS = 64, 2**14
 # No chunk takes more memory than this. A row that alone needs more is answered as a case.
-CEILING_BYTES = 2**28
-# Compiled for a CPU, a tile has rows enough to fill the vector loops, and a call enough tiles to hide its cost.
+CEILING_BYTES = 2**29
+# Compiled for a CPU, a tile has rows enough to fill vector loops, and a call tiles enough to hide its cost.
 TILE_ROWS, CALL_NANOSECONDS = 64, 3e6
 # A GPU is kept busy only by large tiles. They may take this share of its memory.
 ACCELERATOR_ROWS, ACCELERATOR_SHARE = 2**18, 0.25
@@ -109,6 +111,7 @@ class Router:
         work, count = self._work, codes.shape[1]
         steps = (work.steps + RAGGED_CALLS * len(work.ragged)) * work.passes
         rows = STEP_NANOSECONDS * steps / (work.on_numpy(work.mean_terms) + 1)
+        rows = min(rows, max(CACHED_BYTES // work.bytes, rows / 4))
         rows = int(min(max(rows, FEWEST_ROWS), MOST_ROWS))
         workers = max(1, min(cores(), 3 * count // (2 * rows)))
         shared = min(work.shared_bytes, 2**62)

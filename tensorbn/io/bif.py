@@ -204,7 +204,7 @@ def _keyed(block: _Block, parent_states: list[list[str]]) -> dict[int, re.Match[
         if not entry[2]:
             key = _names(entry[1])
             if len(key) != len(offsets):
-                problem = f"this row of {block.variable} must name a state for each of ({', '.join(block.parents)})."
+                problem = f"this row must name a state for each of ({', '.join(block.parents)})."
                 raise _Fault(entry.start(), problem)
             try:
                 row = sum(map(dict.__getitem__, offsets, key))

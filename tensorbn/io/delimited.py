@@ -86,8 +86,8 @@ class DelimitedFile:
         for line, cells in self._records(strict):
             if cells and len(cells) != len(self.schema):
                 raise FormatError(
-                    f"{self.path}, line {line}: it has {len(cells)} cells, but the header has {len(self.schema)}. "
-                    f"Give each row as many, and quote any cell that holds {self._header.separator!r}."
+                    f"{self.path}, line {line}: it has {len(cells)} cells, but the header has "
+                    f"{len(self.schema)}. Give each row as many, and quote any cell that holds {self._header.separator!r}."
                 )
 
     def _records(self, strict: bool) -> Iterator[tuple[int, list[str]]]:

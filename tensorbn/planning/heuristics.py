@@ -53,7 +53,7 @@ class MinFill(PathOptimizer):  # type: ignore[misc]
         fill, entries = graph.fill, graph.entries
         scores = {v: (fill[v] * noise[v], entries[v], v) for s, v in number.items() if s not in einsum.output}
         heap = sorted(scores.values())
-        ordering = []
+        ordering: list[str] = []
         while scores:
             score = heapq.heappop(heap)
             variable = score[2]

@@ -55,7 +55,7 @@ def from_joins(einsum: Einsum, joins: Iterable[Sequence[int]], ordering: Scope =
 
 
 def with_vectors(plan: Plan, variables: Scope) -> Plan:
-    """The plan with one more input for each of the variables, each joined to the smallest table that holds it."""
+    """The plan with one more input for each variable, joined to the smallest table that holds it."""
     einsum, first = plan.einsum, len(plan.einsum.inputs)
     smallest: dict[str, tuple[int, int]] = {}
     for slot, scope in enumerate(plan.scopes):

@@ -72,7 +72,7 @@ def _competitors(einsum: Einsum, effort: int) -> Iterator[tuple[Optimizer, int]]
 
 
 def plan_in_order(einsum: Einsum, ordering: Sequence[str], fuse: bool = False) -> Plan:
-    """Unless small steps are fused, the plan is in pairs, and costs just what opt_einsum makes of its path."""
+    """Without `fuse`, the plan is in pairs, and costs just what opt_einsum makes of its path."""
     plan = from_ordering(einsum, ordering, fuse)
     return plan if fuse else from_joins(einsum, [step[0] for step in plan.steps], plan.ordering)
 
@@ -119,7 +119,7 @@ def plan_as_told(einsum: Einsum, optimize: Optimize) -> Plan:
 
 def _named(name: str) -> Optimizer:
     try:
-        return HEURISTICS.get(name) or paths.get_path_fn(name)  # type: ignore[no-any-return]
+        return HEURISTICS.get(name) or paths.get_path_fn(name)
     except KeyError:
         raise TensorBNError(
             f"optimize={name!r} names no optimiser. Use 'auto', {', '.join(map(repr, HEURISTICS))}, or one "

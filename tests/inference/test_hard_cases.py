@@ -122,3 +122,10 @@ def test_an_observed_target_gets_a_point_mass(route):
 def test_a_variable_asked_for_twice_is_an_error():
     with pytest.raises(tbn.EvidenceError, match="Rain is asked for twice"):
         tbn.example("traffic").query(["Rain", "Late", "rain"])
+
+
+def test_a_variable_with_very_many_states(route):
+    table = np.random.default_rng(0).dirichlet(np.ones(30_000), 2)
+    net = tbn.BayesianNetwork([tbn.CPT("Class", [0.5, 0.5]), tbn.CPT("Postcode", table, ["Class"])])
+    found = route.query(net, ["Class"], {"Postcode": [0, None, 29_999]})
+    assert_allclose(found, [table[:, 0] / table[:, 0].sum(), [0.5, 0.5], table[:, -1] / table[:, -1].sum()])

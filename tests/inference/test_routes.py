@@ -61,7 +61,8 @@ def test_a_query_is_compiled_once_and_only_when_that_pays(compilations):
 def test_small_jobs_import_neither_jax_nor_a_frame_library():
     script = (
         "import sys, tensorbn; net = tensorbn.example('traffic'); net.query('Rain', {'Late': 'true'});"
-        "net.query('Rain', {'Late': ['true', None] * 20}); print({'jax', 'pandas', 'pyarrow'} & set(sys.modules))"
+        "net.query('Rain', {'Late': ['true', None] * 20});"
+        "print({'jax', 'pandas', 'pyarrow'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "set()"
 
@@ -76,7 +77,7 @@ def test_the_route_for_a_gpu_runs_and_lowers_with_full_precision(compilations, m
     ((program, dtype, codes, tiles, rows),) = compilations
     with jax.enable_x64(True):
         shape = jax.ShapeDtypeStruct((len(codes), tiles, rows), codes.dtype)
-        traced = jax.jit(partial(compiled.traced, program, dtype)).trace(list(program.tables), shape)
+        traced = jax.jit(partial(compiled.traced, program, dtype)).trace(list(program.tables), shape, 1)
         products = [
             s for s in traced.lower(lowering_platforms=("cuda",)).as_text().splitlines() if "dot_general" in s
         ]
