@@ -9,7 +9,7 @@ from typing import Any, NoReturn, Unpack
 import numpy as np
 from numpy.typing import NDArray
 
-from tensorbn.errors import EvidenceError
+from tensorbn.errors import EvidenceError, TooLarge
 from tensorbn.evidence.names import Schema
 from tensorbn.inference.answer import answer
 from tensorbn.inference.planner import explicit_plan
@@ -22,6 +22,9 @@ from tensorbn.model.factor import Factor
 from tensorbn.model.graph import checked_graph
 from tensorbn.planning.plan import Plan, Scope
 from tensorbn.planning.search import Optimize
+
+# NumPy's arrays have at most 64 axes, and one may be for rows.
+MAX_AXES = 63
 
 
 class BayesianNetwork:
@@ -53,6 +56,8 @@ class BayesianNetwork:
         positions = self._schema.positions(variables)
         if not positions:
             raise EvidenceError("A query needs a variable. For P(evidence), use log_probability.")
+        if len(positions) > MAX_AXES:
+            raise TooLarge(f"A joint can have at most {MAX_AXES} variables. For each alone, use marginals.")
         found, _, origin = answer(
             self._schema, self._tensors, Question(self._scope(positions)), evidence, options
         )

@@ -3,6 +3,7 @@
 import signal
 import sys
 import threading
+from functools import partial
 from pathlib import Path
 
 import click
@@ -36,9 +37,11 @@ def score(
     from tensorbn.cli.scoring import score_file  # Arrow would slow the start of the other commands
 
     if threading.current_thread() is threading.main_thread():
-        # As an exception, so that the unfinished output is removed.
-        previous = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-        click.get_current_context().call_on_close(lambda: signal.signal(signal.SIGTERM, previous))
+        # As exceptions, so that the unfinished output is removed. nohup's choice to ignore one stands.
+        for number in (n for n in signal.Signals if n.name in ("SIGTERM", "SIGHUP")):
+            if signal.getsignal(number) == signal.SIG_DFL:
+                signal.signal(number, lambda received, _: sys.exit(128 + received))
+                click.get_current_context().call_on_close(partial(signal.signal, number, signal.SIG_DFL))
     output = None if output == Path("-") else output
     for note in score_file(load(model), data, targets, output, ignore, memory_limit):
         click.echo(f"Warning: {note}", err=True)

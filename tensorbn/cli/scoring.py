@@ -1,5 +1,6 @@
 """Stream a file of cases through a network."""
 
+import re
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
@@ -14,20 +15,22 @@ from tensorbn.engine.resources import in_parallel
 from tensorbn.evidence.columns import dictionary_encoded
 from tensorbn.evidence.encode import CellError
 from tensorbn.evidence.headers import match_headers
-from tensorbn.evidence.names import Names, Schema
+from tensorbn.evidence.names import Names, Schema, listed
 from tensorbn.inference.progress import progress_bar
 from tensorbn.inference.settings import Options
 from tensorbn.io.tables import open_table, pieces, table_writer
 
 # In a file these cells are unobserved, in any letter case, unless the variable has such a state.
 MISSING_MARKS = frozenset({"", "na", "nan", "?"})
+# What a probability adds to a row while it is written: the number, and its text.
+PROBABILITY_BYTES = 40
 
 
 class _Scored(NamedTuple):
     formatted: object
     rows: int
     impossible: list[int]  # the rows, numbered within the file
-    blank: int  # how many rows have no value in any column
+    blank: int  # how many rows have nothing in any column of evidence
 
 
 def score_file(
@@ -40,10 +43,16 @@ def score_file(
 ) -> list[str]:
     """Write the table with a column added for each state of each target. Returns what to warn of."""
     schema = Schema(net.states)
-    targets = [net.variables[position] for position in schema.positions(targets)]
-    file = open_table(data, lambda header: bool(schema.variables.fits(header)))
+    positions = schema.positions(targets)
+    targets = [net.variables[position] for position in positions]
+    file = open_table(data, lambda header: bool(set(schema.variables.fits(header)).difference(positions)))
+    headers = file.schema.names
+    earlier_scores = [header for header in headers if re.fullmatch(r"P\(.+=.+\)", header)]
     try:
-        columns = match_headers(schema.variables, file.schema.names, [*ignore, *targets])
+        for label in ignore:
+            if label not in headers and not schema.variables.fits(label):
+                raise EvidenceError(f"--ignore {Names(headers, 'column').complaint(label)}")
+        columns = match_headers(schema.variables, headers, [*ignore, *targets, *earlier_scores])
     except EvidenceError as error:
         raise EvidenceError(f"{data}: {error}") from None
     added = [f"P({target}={state})" for target in targets for state in net.states[target]]
@@ -75,7 +84,7 @@ def score_file(
             writer.format(table),
             len(table),
             (start + np.flatnonzero(posteriors[0].impossible)).tolist(),
-            _blank_rows(piece),
+            _blank_rows(piece.select(columns.values())),
         )
 
     impossible, first, blank = 0, None, 0
@@ -86,22 +95,24 @@ def score_file(
     ):
         warnings.simplefilter("ignore", ImpossibleRowsWarning)  # said once, for the whole file
         # Two pieces are scored while one is written and the next is read.
-        for scored in in_parallel(score, pieces(file), workers=2):
+        for scored in in_parallel(score, pieces(file, PROBABILITY_BYTES * len(added)), workers=2):
             writer.write(scored.formatted)
             advance(scored.rows)
             first = scored.impossible[0] if first is None and scored.impossible else first
             impossible, blank = impossible + len(scored.impossible), blank + scored.blank
-        place = (
-            None if first is None else file.place(first)
-        )  # while the input is there: the output may replace it
+        # While the input is still there: the output may replace it.
+        place = None if first is None else file.place(first)
     notes = []
     if impossible:
         notes.append(
             f"the evidence is impossible in {impossible:,} row(s), first at {place}. They are scored NaN."
         )
     if blank:
+        notes.append(f"{blank:,} row(s) have no evidence, and got the prior. Check that they are cases.")
+    if writer.guarded:
         notes.append(
-            f"{blank:,} row(s) have only empty cells, and got the prior. Delete them if they are not cases."
+            f"text in {listed(sorted(writer.guarded))} got a leading apostrophe, so that a spreadsheet does "
+            "not run it as a formula. A .parquet output keeps it as it is."
         )
     return notes
 
@@ -118,9 +129,8 @@ def _unmarked(column: pyarrow.ChunkedArray, states: Names) -> pyarrow.Array:
     def meaning(value: str | None) -> str | None:
         if value is None or states.fits(value):
             return value
-        if value.startswith("'") and states.fits(
-            value[1:]
-        ):  # guarded against spreadsheets, by an earlier run
+        # An earlier run may have guarded it against spreadsheets.
+        if value.startswith("'") and states.fits(value[1:]):
             return value[1:]
         return None if value.strip().casefold() in MISSING_MARKS else value
 

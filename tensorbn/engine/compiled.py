@@ -48,7 +48,7 @@ class Compiled:
     """Runs chunks of up to `tiles` times `rows` rows. Shorter ones are padded, so that it compiles once."""
 
     def __init__(self, program: Program, dtype: str, codes: Array, tiles: int, rows: int) -> None:
-        self._shape = len(codes), tiles, rows
+        self._shape, self._codes = (len(codes), tiles, rows), codes.dtype
         with jax.enable_x64(True):
             self._tables = jax.device_put([table.astype(dtype) for table in program.tables])
             shape = np.zeros(self._shape, codes.dtype)
@@ -61,7 +61,7 @@ class Compiled:
     def __call__(self, codes: Array) -> Outcome:
         columns, tiles, rows = self._shape
         count = codes.shape[1]
-        padded = np.zeros((columns, tiles * rows), codes.dtype)
+        padded = np.zeros((columns, tiles * rows), self._codes)
         padded[:, :count] = codes
         # The setting belongs to the thread, and each chunk may run on another.
         with jax.enable_x64(True):

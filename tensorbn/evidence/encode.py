@@ -10,7 +10,7 @@ from tensorbn.engine.resources import cores, in_parallel
 from tensorbn.errors import EvidenceError
 from tensorbn.evidence.columns import factorise
 from tensorbn.evidence.frames import Frame, Origin, as_frame, is_instance
-from tensorbn.evidence.headers import match_headers
+from tensorbn.evidence.headers import match_headers, not_ignored
 from tensorbn.evidence.names import MISSING, Names, Schema, is_null, shown
 from tensorbn.evidence.nulls import refuse_lost_states
 
@@ -48,20 +48,18 @@ def encode(schema: Schema, evidence: Any, ignore: Collection[object], trust_null
             pass  # not all of it is spelled exactly
     frame = as_frame(evidence)
     if frame is None:
-        return _encode_case(schema, evidence, set(map(str, ignore)), trust_nulls)
+        return _encode_case(schema, evidence, ignore, trust_nulls)
     return _encode_table(schema, frame, ignore, trust_nulls)
 
 
-def _encode_case(schema: Schema, evidence: Any, ignored: Set[str], trust_nulls: bool) -> Case:
+def _encode_case(schema: Schema, evidence: Any, ignore: Collection[object], trust_nulls: bool) -> Case:
     suspect = not trust_nulls and is_instance(evidence, "pandas", "Series")
     case: Case = {}
-    for label, value in evidence.items():
-        if str(label) in ignored:
-            continue
+    items = list(evidence.items())
+    for position in not_ignored(schema.variables, [label for label, _ in items], ignore):
+        label, value = items[position]
         variable = schema.variables.position(label)
         name, states = schema.variables.names[variable], schema.states[variable]
-        if name in ignored:
-            continue
         if variable in case:
             raise EvidenceError(f"The evidence gives {name} twice, once as {shown(label)}. Keep one.")
         if isinstance(value, Set):
@@ -73,7 +71,9 @@ def _encode_case(schema: Schema, evidence: Any, ignored: Set[str], trust_nulls: 
 
 
 def _encode_table(schema: Schema, frame: Frame, ignore: Collection[object], trust_nulls: bool) -> Cases:
-    columns = match_headers(schema.variables, frame.headers, ignore)
+    columns = match_headers(
+        schema.variables, frame.headers, ignore, getattr(frame.origin.labels, "names", ())
+    )
     variables = list(columns)
     most = max(len(schema.states[variable].names) for variable in variables)
     codes = np.empty((len(variables), frame.rows), np.min_scalar_type(-most - 1))

@@ -6,22 +6,35 @@ from tensorbn.errors import EvidenceError
 from tensorbn.evidence.names import Names, listed, misspelled, shown
 
 
-def match_headers(variables: Names, headers: Sequence[object], ignore: Collection[object]) -> dict[int, int]:
-    """The position of each variable's column, by the variable's position, in the network's order."""
-    ignored = set(map(str, ignore))
-    # A variable that is ignored is not evidence, however its column is spelled.
-    dropped = {variables.fits(label)[0] for label in ignore if len(variables.fits(label)) == 1}
+def not_ignored(variables: Names, headers: Sequence[object], ignore: Collection[object]) -> list[int]:
+    """The headers' positions, less those that `ignore` names, itself or by its variable."""
+    texts, named = set(map(str, ignore)), [variables.fits(label) for label in ignore]
+    dropped = {fits[0] for fits in named if len(fits) == 1}
+    kept = [i for i, h in enumerate(headers) if str(h) not in texts and dropped.isdisjoint(variables.fits(h))]
+    present = set(map(str, headers))
+    idle = [label for label, fits in zip(ignore, named) if not fits and str(label) not in present]
+    if idle and (slip := misspelled(idle, [str(headers[i]) for i in kept if variables.fits(headers[i])])):
+        raise EvidenceError(f"ignore= has {shown(slip[0])}, which names nothing. Did you mean {slip[1]!r}?")
+    return kept
+
+
+def match_headers(
+    variables: Names, headers: Sequence[object], ignore: Collection[object], index: Sequence[object] = ()
+) -> dict[int, int]:
+    """The position of each variable's column, by the variable's position, in the network's order.
+
+    `index` has the names of a pandas frame's index, which is not evidence.
+    """
     exact = {header for header in headers if isinstance(header, str) and header in variables.exact}
     columns: dict[int, int] = {}
     others = []
-    for column, header in enumerate(headers):
-        if str(header) in ignored:
-            continue
+    for column in not_ignored(variables, headers, ignore):
+        header = headers[column]
         if not variables.fits(header):
             others.append(header)
             continue
         variable = variables.position(header)
-        if variable in dropped or (variables.names[variable] in exact and header not in exact):
+        if variables.names[variable] in exact and header not in exact:
             continue
         if variable in columns:
             raise EvidenceError(
@@ -29,8 +42,15 @@ def match_headers(variables: Names, headers: Sequence[object], ignore: Collectio
                 f"{variables.names[variable]}. Rename or drop one."
             )
         columns[variable] = column
+    settled = {*columns, *(v for label in ignore for v in variables.fits(label))}
+    for name in index:
+        if name is not None and not settled.issuperset(variables.fits(name)):
+            raise EvidenceError(
+                f"The frame's index, {shown(name)}, is a variable. Make it a column with reset_index(), "
+                "or list it in ignore=."
+            )
     if others:
-        absent = [n for v, n in enumerate(variables.names) if v not in columns and v not in dropped]
+        absent = [name for v, name in enumerate(variables.names) if v not in settled]
         if slip := misspelled(others, absent):
             raise EvidenceError(
                 f"Column {shown(slip[0])} looks like a misspelling of {slip[1]}, which has no column. "

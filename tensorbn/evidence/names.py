@@ -79,6 +79,8 @@ class Names:
         if fits := self.fits(value):
             rivals = " or ".join(repr(self.names[position]) for position in fits)
             return f"{shown(value)} could be the {self.kind} {rivals}. Give it as text, spelled exactly."
+        if isinstance(value, bytes):
+            return "it holds bytes or Python objects, not text. Convert it to strings."
         folded = {_folded(name): name for name in self.names}
         nearest = difflib.get_close_matches(_folded(value)[:200], folded, n=1, cutoff=0.5)
         remedy = f"Did you mean {folded[nearest[0]]!r}?" if nearest else "Use one of these names."

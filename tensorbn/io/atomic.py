@@ -35,7 +35,7 @@ def whole_file(path: Path | None) -> Iterator[IO[bytes]]:
             os.fsync(stream.fileno())
         os.replace(draft, real)
     except OSError as error:
-        if error.filename == str(draft):
+        if error.filename in (None, str(draft)):
             error.filename = str(path)
         raise
     finally:

@@ -26,7 +26,7 @@ MAX_PARENTS = 31
 # Every repetition is possessive, so that no input makes a pattern backtrack.
 _QUOTED = r'"[^"\n]*+"'
 _NAME = rf'(?:{_QUOTED}|[^\s,|;(){{}}"]++)'
-_PROPERTIES = rf'(?:\s*+property\b(?:[^;"{{}}]++|{_QUOTED})*+;)*+\s*+'
+_PROPERTIES = rf'(?:\s*+property\b(?:[^;"{{}}]++|{_QUOTED}|\{{[^{{}};]*+\}})*+;)*+\s*+'
 _IN_PARENTHESES = rf'\(((?:[^()"{{}};]++|{_QUOTED})*+)\)'
 
 
@@ -34,12 +34,14 @@ def _pattern(text: str) -> re.Pattern[str]:
     return re.compile(text, re.IGNORECASE)
 
 
-_COMMENT = re.compile(rf"({_QUOTED})|//[^\n]*+|/\*(?:[^*]++|\*(?!/))*+(\*/)?")
+# Quoted text and the slashes of an address are not comments.
+_COMMENT = re.compile(rf"({_QUOTED}|://)|//[^\n]*+|/\*(?:[^*]++|\*(?!/))*+(\*/)?")
 _NETWORK = _pattern(rf'\s*+network\b(?:[^{{}}"]++|{_QUOTED})*+\{{{_PROPERTIES}(\}})?')
 _VARIABLE = _pattern(
     rf"\s*+variable\s*+({_NAME})\s*+\{{{_PROPERTIES}type\s++discrete\s*+\[\s*+([0-9]{{1,9}})\s*+\]\s*+"
     rf'\{{((?:[^{{}}";]++|{_QUOTED})*+)\}}\s*+;?{_PROPERTIES}\}}'
 )
+_VARIABLE_START = _pattern(rf"\s*+variable\s*+({_NAME})\s*+\{{{_PROPERTIES}")
 _PROBABILITY = _pattern(rf"\s*+probability\s*+{_IN_PARENTHESES}\s*+\{{{_PROPERTIES}")
 _ENTRY = _pattern(rf"(?:{_IN_PARENTHESES}|(table|default)\b)([^;(){{}}]*+);{_PROPERTIES}")
 _NAMES = re.compile(r'"([^"\n]*+)"|([^\s,|"]++)')
@@ -125,6 +127,9 @@ def _scan(text: str) -> tuple[dict[str, tuple[int, list[str]]], dict[str, _Block
                     text, position, f"'(STATE, ...) P, ...;', 'table P, ...;' or '}}' for {family[0]}"
                 )
             position += 1
+        elif match := _VARIABLE_START.match(text, position):
+            wanted = f"'type discrete [ N ] {{ STATE, ... }};' and then '}}' for {match[1]}"
+            raise _unexpected(text, match.end(), wanted)
         else:
             break
     # Some tools put everything inside the network's braces.

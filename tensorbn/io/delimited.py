@@ -64,18 +64,18 @@ class DelimitedFile:
         converting = pyarrow.csv.ConvertOptions(
             column_types=dict.fromkeys(names, pyarrow.string()), null_values=[""], strings_can_be_null=True
         )
-        last_cell = None
+        multiline = False
         try:
             with pyarrow.input_stream(str(self.path), "gzip" if extension(self.path)[1] else None) as stream:
                 stream.read(self._offset)
                 for batch in pyarrow.csv.open_csv(stream, reading, parsing, converting):
-                    last_cell = batch.columns[-1][-1].as_py() if len(batch) else last_cell
+                    multiline = multiline or any(may_hold(column, b"\r\n") for column in batch.columns)
                     yield batch.rename_columns(self.schema.names)
         except (pyarrow.ArrowInvalid, OSError) as error:
             self._check_lines(strict=False)
             raise FormatError(f"{self.path} cannot be read: {error}") from None
-        # Arrow lets a quote that is never closed swallow the rest of the file.
-        if last_cell and ("\n" in last_cell or "\r" in last_cell):
+        # Arrow lets a stray quote swallow the rows up to the next one.
+        if multiline:
             self._check_lines(strict=True)
 
     def place(self, row: int) -> str:
@@ -83,11 +83,18 @@ class DelimitedFile:
         return f"line {next(itertools.islice(self._records(strict=False), row, None))[0]}"
 
     def _check_lines(self, strict: bool) -> None:
+        width, separator = len(self.schema), self._header.separator
         for line, cells in self._records(strict):
-            if cells and len(cells) != len(self.schema):
+            if cells and len(cells) != width:
                 raise FormatError(
-                    f"{self.path}, line {line}: it has {len(cells)} cells, but the header has "
-                    f"{len(self.schema)}. Give each row as many, and quote any cell that holds {self._header.separator!r}."
+                    f"{self.path}, line {line}: it has {len(cells)} cells, but the header has {width}. "
+                    f"Give each row as many, and quote any cell that holds {separator!r}."
+                )
+            lines = separator.join(cells).splitlines()
+            if width > 1 and len(lines) > 1 and all(text.count(separator) == width - 1 for text in lines):
+                raise FormatError(
+                    f"{self.path}, line {line}: a quote joins {len(lines)} lines that each look like a row. "
+                    "Remove the stray quote, or quote its cell and double it."
                 )
 
     def _records(self, strict: bool) -> Iterator[tuple[int, list[str]]]:
@@ -106,6 +113,12 @@ class DelimitedFile:
                 raise FormatError(
                     f"{self.path}, line {line}: {error}. Check that each quote is closed."
                 ) from None
+
+
+def may_hold(text: pyarrow.Array, characters: bytes) -> bool:
+    """False if no cell has any of these ASCII characters: a quick search of the raw bytes."""
+    raw = bytes(text.buffers()[2] or b"")
+    return any(character in raw for character in characters)
 
 
 def _find_header(lines: list[str], separator: str, is_variable: Callable[[str], bool]) -> _Header | None:

@@ -8,8 +8,8 @@ import pyarrow.parquet
 
 from tensorbn.errors import FormatError
 
-# Cells in a batch, so that its memory does not depend on how wide the table is.
-BATCH_CELLS = 2**20
+# A batch has about this many cells at most, and this many bytes, however wide its rows are.
+BATCH_CELLS, BATCH_BYTES = 2**20, 2**23
 
 
 class ParquetFile:
@@ -24,8 +24,11 @@ class ParquetFile:
         self.rows: int = self._file.metadata.num_rows
 
     def batches(self) -> Iterator[pyarrow.RecordBatch]:
+        groups = map(self._file.metadata.row_group, range(self._file.num_row_groups))
+        row_bytes = max((group.total_byte_size // max(group.num_rows, 1) for group in groups), default=0)
+        rows = min(BATCH_CELLS // len(self.schema), BATCH_BYTES // (row_bytes + 1))
         try:
-            yield from self._file.iter_batches(max(1, BATCH_CELLS // len(self.schema)))
+            yield from self._file.iter_batches(max(1, rows))
         except (pyarrow.ArrowException, OSError) as error:
             raise self._unreadable(error) from None
 

@@ -1,33 +1,25 @@
 """Stream tables of cases in and out, by their files' extensions."""
 
-import csv
 import gzip
-import io
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import pyarrow
-import pyarrow.compute
-import pyarrow.csv
 import pyarrow.parquet
 
 from tensorbn.errors import FormatError
 from tensorbn.io.atomic import whole_file
 from tensorbn.io.delimited import DelimitedFile
 from tensorbn.io.parquet import ParquetFile
+from tensorbn.io.spreadsheet import Formatter
 from tensorbn.io.text import extension
 
 PARQUET = ("parquet", "pq")
 SEPARATORS = {"csv": ",", "txt": ",", "": ",", "tsv": "\t", "tab": "\t"}
-# A piece of the table is this large: enough rows to be worth a query, and little memory.
+# A piece of the table, with what is added to it: enough rows to be worth a query, and little memory.
 PIECE_BYTES = 2**23
-
-# A spreadsheet would run text that starts like this, unless it is only a number or a sign.
-_FORMULA_START = b"=+-@"
-_FORMULA = r"^\s*[=+\-@]"
-_HARMLESS = r"^\s*([=+\-@]|[+-]([0-9]+[.,]?[0-9]*|[.,][0-9]+)([eE][+-]?[0-9]+)?%?)\s*$"
 
 TableFile = DelimitedFile | ParquetFile
 
@@ -38,17 +30,19 @@ def open_table(path: Path, is_variable: Callable[[str], bool]) -> TableFile:
     return ParquetFile(path) if extension(path)[0] in PARQUET else DelimitedFile(path, is_variable)
 
 
-def pieces(file: TableFile) -> Iterator[tuple[int, pyarrow.Table]]:
-    """Consecutive parts of the table, each with the number of its first row."""
-    batches, size, start = [], 0, 0
+def pieces(file: TableFile, added_bytes: int) -> Iterator[tuple[int, pyarrow.Table]]:
+    """Consecutive parts of the table, each with the number of its first row. A row gains `added_bytes`."""
+    parts, size, start = [], 0, 0
+    most = max(1, PIECE_BYTES // added_bytes)
     for batch in file.batches():
-        batches.append(batch)
-        size += batch.nbytes
-        if size >= PIECE_BYTES:
-            yield start, (piece := pyarrow.Table.from_batches(batches))
-            batches, size, start = [], 0, start + len(piece)
-    if batches:
-        yield start, pyarrow.Table.from_batches(batches)
+        for first in range(0, len(batch), most):
+            parts.append(part := batch.slice(first, most))
+            size += part.nbytes + len(part) * added_bytes
+            if size >= PIECE_BYTES:
+                yield start, (piece := pyarrow.Table.from_batches(parts))
+                parts, size, start = [], 0, start + len(piece)
+    if parts:
+        yield start, pyarrow.Table.from_batches(parts)
 
 
 class Writer(NamedTuple):
@@ -56,6 +50,7 @@ class Writer(NamedTuple):
 
     format: Callable[[pyarrow.Table], Any]
     write: Callable[[Any], object]
+    guarded: set[str]  # the columns in which text was marked so that a spreadsheet does not run it
 
 
 @contextmanager
@@ -66,55 +61,16 @@ def table_writer(path: Path | None, schema: pyarrow.Schema) -> Iterator[Writer]:
         raise FormatError(
             f"{path}: cannot write this format. End the name in .csv, .tsv, .csv.gz or .parquet."
         )
+    if suffix in PARQUET and len(set(schema.names)) < len(schema):
+        raise FormatError(f"{path}: Parquet needs distinct column names. Rename the repeats, or write CSV.")
     with ExitStack() as stack:
         stream: Any = stack.enter_context(whole_file(path))
         if suffix in PARQUET:
-            yield Writer(
-                lambda piece: piece,
-                stack.enter_context(pyarrow.parquet.ParquetWriter(stream, schema)).write_table,
-            )
+            parquet = stack.enter_context(pyarrow.parquet.ParquetWriter(stream, schema))
+            yield Writer(lambda piece: piece, parquet.write_table, set())
             return
         if compressed:
             stream = stack.enter_context(gzip.GzipFile("", "wb", compresslevel=3, fileobj=stream))
-        header = io.StringIO()
-        names = _as_text(pyarrow.array(schema.names)).to_pylist()
-        csv.writer(header, delimiter=SEPARATORS[suffix]).writerow(names)
-        stream.write(header.getvalue().removesuffix("\r\n").encode() + b"\n")
-        yield Writer(lambda piece: _delimited(piece, SEPARATORS[suffix]), stream.write)
-
-
-def _delimited(piece: pyarrow.Table, separator: str) -> pyarrow.Buffer:
-    columns = []
-    for name, column in zip(piece.column_names, piece.columns):
-        try:
-            numeric = pyarrow.types.is_floating(column.type) or pyarrow.types.is_integer(column.type)
-            columns.append(
-                column if numeric else pyarrow.chunked_array(map(_as_text, column.chunks), "string")
-            )
-        except pyarrow.ArrowException:
-            problem = f"Column {name!r} has the type {column.type}, which text cannot hold."
-            raise FormatError(f"{problem} Write a .parquet file instead.") from None
-
-    def formatted(quoting: str) -> pyarrow.Buffer:
-        sink = pyarrow.BufferOutputStream()
-        options = pyarrow.csv.WriteOptions(include_header=False, delimiter=separator, quoting_style=quoting)
-        pyarrow.csv.write_csv(pyarrow.table(columns, piece.column_names), sink, options)
-        return sink.getvalue()
-
-    try:
-        return formatted("none")
-    except pyarrow.ArrowInvalid:  # some cell needs quotes, and Arrow quotes either all text or none
-        return formatted("needed")
-
-
-def _as_text(cells: pyarrow.Array) -> pyarrow.Array:
-    """With an apostrophe before each cell that a spreadsheet would take for a formula."""
-    text = cells.cast(pyarrow.string())
-    characters = bytes(text.buffers()[2] or b"")
-    if not any(sign in characters for sign in _FORMULA_START):
-        return text
-    compute = pyarrow.compute
-    risky = compute.and_not(
-        compute.match_substring_regex(text, _FORMULA), compute.match_substring_regex(text, _HARMLESS)
-    )
-    return compute.if_else(risky, compute.binary_join_element_wise("'", text, ""), text)
+        formatter = Formatter(SEPARATORS[suffix], set())
+        stream.write(formatter(pyarrow.table([[name] for name in schema.names], schema.names)))
+        yield Writer(formatter, stream.write, formatter.guarded)

@@ -64,6 +64,7 @@ SAVED = {
     "spaces": CLEAN.replace(",", " , "),
     "empty lines": "\n" + CLEAN.replace("\n", "\n\n  \n"),
     "title": "Grass\nExported in März, by the lab\n,,,\n" + CLEAN,
+    "title naming the target": "Target,Rain\n" + CLEAN,
     "quoted": "\n".join(",".join(f'"{cell}"' for cell in line.split(",")) for line in CLEAN.splitlines()),
     "marks": CLEAN.replace("008,,", "008,?,").replace("1,,", "1,NA,"),
     "retyped": CLEAN.replace(",1,", ",1.0,").replace("008,,", "008,NaN,"),
@@ -85,7 +86,7 @@ def test_one_column_and_no_rows(score):
 def test_rows_of_empty_cells_are_kept_with_a_note(score):
     result = score(CLEAN + ",,,\n")
     assert_allclose(rain(result), [*RAIN, 0.2])
-    assert "1 row(s) have only empty cells" in result.stderr
+    assert "1 row(s) have no evidence" in result.stderr
 
 
 @pytest.mark.parametrize("source", ["cases.tsv.gz", "cases.parquet"])
@@ -144,6 +145,8 @@ def test_text_stays_text_in_a_spreadsheet(score):
         ),
         (CLEAN + "1,1,wet,\n" * 300 + "2,1\n", "line 305: it has 2 cells, but the header has 4"),
         (CLEAN + '1,1,wet,"open\n2,1,wet,\n', "line 5: .*quote"),
+        (CLEAN + '"5 inch,1,wet,\n2,1,dry,\n"x,1,wet,\n3,1,dry,\n', "line 5: .*quote"),
+        (CLEAN + '"open,1,wet,\n2,1,dry,\n5",1,wet,\n3,1,dry,\n', "line 5: a quote joins 3 lines"),
         (CLEAN.replace("Watering", "Waterng"), "misspelling of Watering"),
         ("id,Rain\n1,TRUE\n", "No column"),
         ("", "is empty"),
@@ -151,7 +154,7 @@ def test_text_stays_text_in_a_spreadsheet(score):
         ((CLEAN + "1,1,wet,\n" * 3000 + "é,1,wet,\n").encode("latin-1"), "Save it as UTF-8"),
         ("Grass,P(Rain=TRUE)\nwet,1\n", "already has a column"),
     ],
-    ids=range(9),
+    ids=range(11),
 )
 def test_a_fault_is_named_and_nothing_is_written(data, message, score, tmp_path, small_pieces):
     (output := tmp_path / "out.csv").write_text("precious")
@@ -174,3 +177,29 @@ def test_the_input_may_be_replaced_and_keeps_its_permissions(score, tmp_path):
 def test_an_output_that_cannot_be_written(score, tmp_path):
     assert "none/out.csv: No such file" in score(CLEAN, "-o", tmp_path / "none" / "out.csv").stderr
     assert "cannot write this format" in score(CLEAN, "-o", tmp_path / "out.xlsx").stderr
+
+
+def test_only_the_cells_that_need_quotes_get_them_and_changes_are_reported(score):
+    result = score('note,Grass\n"5"" disk",wet\n=a,wet\n')
+    assert [line.rsplit(",", 2)[0] for line in result.stdout.splitlines()[1:]] == [
+        '"5"" disk",wet',
+        "'=a,wet",
+    ]
+    assert "text in note got a leading apostrophe" in result.stderr
+
+
+def test_ignore_must_name_something(score):
+    assert rain(score(CLEAN, "--ignore", "grass"))[1] == pytest.approx(0.2)
+    assert "Did you mean 'Grass'" in score(CLEAN, "--ignore", "Grass,x").stderr
+
+
+def test_earlier_scores_are_not_misspellings(score):
+    assert_allclose(rain(score("Grass,P(Watering=1)\nwet,0.3\n")), RAIN[1:2])
+
+
+def test_pieces_allow_for_wide_output_and_wide_cells(tmp_path):
+    pq.write_table(pa.table({"note": [f"{i:4000}" for i in range(20_000)]}), tmp_path / "wide.parquet")
+    (tmp_path / "narrow.csv").write_text("Grass\n" + "wet\n" * 100_000)
+    for name, added, count in ("wide.parquet", 1, 20_000), ("narrow.csv", 4000, 100_000):
+        lengths = [len(piece) for _, piece in tables.pieces(tables.open_table(tmp_path / name, bool), added)]
+        assert sum(lengths) == count and max(lengths) * 4000 < 2.1 * tables.PIECE_BYTES

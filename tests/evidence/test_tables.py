@@ -36,7 +36,9 @@ def test_a_lookalike_of_a_variable_that_has_a_column_is_ignored():
 
 def test_an_ignored_variable_is_not_evidence():
     for evidence in {"Rain": ["true"], "TRAFFIC": ["false"]}, {"Rain": "true", "TRAFFIC": "false"}:
-        assert_allclose(late(evidence, ignore="Traffic"), 0.26)
+        assert_allclose(late(evidence, ignore="traffic"), 0.26)
+        with pytest.raises(tbn.EvidenceError, match="names nothing"):
+            late(evidence, ignore=["Trafic"])
 
 
 @pytest.mark.parametrize(
@@ -51,6 +53,8 @@ def test_an_ignored_variable_is_not_evidence():
         ({"Rain": pd.Series(["true"], [0]), "Traffic": pd.Series(["true"], [1])}, "another index"),
         (pa.table({"Rain": [["true"]]}), "cannot name states"),
         (pd.DataFrame({"Rain": ["maybe"]}, index=["x"]), r"row 0 \(index 'x'\)"),
+        (pd.DataFrame({"Rain": ["true"], "Traffic": ["true"]}).set_index("Traffic"), "reset_index"),
+        ({"Rain": np.array([b"true"])}, "Convert it to strings"),
         ([{"Rain": "true"}], "cannot be a list"),
         (pl.LazyFrame({"Rain": ["true"]}), "Collect"),
     ],

@@ -176,3 +176,10 @@ def test_progress(terminal, show, shown, capsys, monkeypatch):
 def test_bad_options(option):
     with pytest.raises(tbn.TensorBNError, match=next(iter(option))):
         tbn.example("traffic").query("Rain", **option)
+
+
+def test_one_compiled_program_serves_a_case_and_a_table(compilations):
+    net = tbn.example("traffic")
+    alone = net.query("Late", {"Rain": "true"}, backend="jax")["true"]
+    assert_allclose([alone, *net.query("Late", {"Rain": ["true"] * 3}, backend="jax")["true"]], 0.26)
+    assert len(compilations) == 1

@@ -1,0 +1,48 @@
+"""The examples in the README and the docs, and the architecture that they describe."""
+
+import ast
+import doctest
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def pages_with(text):
+    return pytest.mark.parametrize("page", [p for p in PAGES if text in p.read_text()], ids=lambda p: p.name)
+
+
+@pages_with(">>>")
+def test_python_examples(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert not doctest.testfile(str(page), module_relative=False).failed
+
+
+@pages_with("```console")
+def test_console_examples(page, tmp_path):
+    define = f'tensorbn() {{ "{sys.executable}" -m tensorbn "$@"; }}; '
+    environment = os.environ | {"PYTHONPATH": str(ROOT)}
+    for block in re.findall(r"```console\n(.*?)```", page.read_text(), re.DOTALL):
+        for example in re.split(r"^\$ ", block, flags=re.MULTILINE)[1:]:
+            command, expected = example.split("\n", 1)
+            printed = subprocess.check_output(["bash", "-c", define + command], cwd=tmp_path, env=environment)
+            assert printed.decode() == expected
+
+
+def test_imports_point_one_way():
+    table = (ROOT / "docs" / "architecture.md").read_text().split("| package |")[1].split("\n\n")[0]
+    layers = [
+        "errors",
+        *re.findall(r"`(\w+)(?:\.py)?`", "".join(row.split("|")[1] for row in table.splitlines()[2:])),
+    ]
+    for path in (ROOT / "tensorbn").rglob("*.py"):
+        own = path.relative_to(ROOT / "tensorbn").parts[0].removesuffix(".py")
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.ImportFrom) and node.module.startswith("tensorbn.") and own[0] != "_":
+                assert layers.index(node.module.split(".")[1]) <= layers.index(own), path
