@@ -57,6 +57,7 @@ def route(request, monkeypatch):
     if name in ("unfolded", "ragged"):
         monkeypatch.setattr(lookups, "LOOKUP_ENTRIES", 0)
     if name == "ragged":
+        monkeypatch.setattr(costs, "FILL_ROW", -np.inf)
         monkeypatch.setattr(ragged, "SMALLEST", 0)
         monkeypatch.setattr(ragged, "SHRINKAGE", 1.3)
     return Route(name == "case", backend="jax" if name == "jax" else "numpy")

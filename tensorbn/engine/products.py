@@ -1,19 +1,19 @@
 """Sums of products on NumPy: a bare einsum for small tables, and BLAS for large ones."""
 
 import functools
-import inspect
 import string
 from collections.abc import Sequence
 from math import prod
 from typing import NamedTuple
 
 import numpy as np
+from numpy._core.multiarray import c_einsum
 
 from tensorbn.engine.semiring import Array
 from tensorbn.planning.plan import Scope
 
 # The symbol of the axis that runs over a table's cases. It is always the last axis.
-ROW = "#"
+ROW = "§"
 
 # Below this many multiplications, nothing beats one einsum call.
 SMALL = 6_000
@@ -23,12 +23,12 @@ LONG_ROWS = 32
 TINY_PRODUCT = 64
 
 _LETTERS = ",->" + string.ascii_letters
-# Without the search for overrides among its operands, which takes a third of a small call's time.
-_einsum = inspect.unwrap(np.einsum)
 
 
 def einsum(arrays: Sequence[Array], scopes: Sequence[Scope], scope: Scope) -> Array:
-    return _einsum(in_letters(f"{','.join(scopes)}->{scope}"), *arrays)
+    """Through the function behind `np.einsum`, whose own wrapping takes a third of a small call's time."""
+    equation = f"{','.join(scopes)}->{scope}"
+    return c_einsum(equation if equation.isascii() else in_letters(equation), *arrays)
 
 
 @functools.lru_cache(maxsize=2**14)
@@ -59,7 +59,7 @@ def pair_product(arrays: Sequence[Array], scopes: Sequence[Scope], scope: Scope)
     a = einsum([a], [left], recipe.axes[0]).reshape(recipe.shapes[0])
     b = einsum([b], [right], recipe.axes[1]).reshape(recipe.shapes[1])
     if recipe.stack_last:
-        product = _einsum("mks,kns->mns", np.ascontiguousarray(a), np.ascontiguousarray(b))
+        product = c_einsum("mks,kns->mns", np.ascontiguousarray(a), np.ascontiguousarray(b))
     else:
         product = a * b if a.shape[2] == 1 else a @ b
     result = product.reshape(recipe.result_shape).transpose(recipe.result_order)

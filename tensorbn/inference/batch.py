@@ -127,7 +127,7 @@ def _program(
     used, indicated = set("".join(einsum.inputs)), ""
     for column, v in enumerate(columns):
         if v in used:
-            code = chr(ord(v) + len(tensors.symbols))
+            code = tensors.code_symbol(v)
             keys[code] = Key(column, MISSING)
             inputs.append(indicator(v, code, tensors.sizes[v]))
             indicated += v

@@ -16,6 +16,8 @@ from tensorbn.planning.plan import Plan, Scope, peak_entries
 DENSE_FLOP, COMPILED_FLOP, RAGGED_TERM, GATHERED_ENTRY = 0.4, 0.12, 7.0, 1.0
 # A one-case query: to begin, for each table that it contracts or only passes, and for a multiplication.
 CASE_START, CASE_TABLE, CASE_PASSED, CASE_FLOP = 60_000, 4_500, 300, 1.0
+# Filling in implied cells, for each table with zeros: once, and for each row.
+FILL_TABLE, FILL_ROW = 20_000, 10
 # Compiling: to begin, and for each step. Then importing JAX, if nothing else has.
 COMPILE_START, COMPILE_STEP, JAX_IMPORT = 2e8, 1.2e7, 4e8
 # A downward walk does each step twice more.

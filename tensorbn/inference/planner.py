@@ -4,6 +4,7 @@ from collections.abc import Collection
 
 from tensorbn.inference.prune import relevant
 from tensorbn.inference.tensors import Question, Tensors
+from tensorbn.planning.buckets import at_once
 from tensorbn.planning.plan import Einsum, Plan
 from tensorbn.planning.search import Optimize, plan_as_told, plan_in_order, search
 
@@ -19,7 +20,7 @@ def case_plan(tensors: Tensors, inputs: tuple[str, ...], output: str) -> Plan:
     plan = tensors.plans.get(key)
     if plan is None:
         einsum = tensors.einsum(inputs, output)
-        plan = search(einsum, first_plan(tensors, einsum, fuse=True), fuse=True)
+        plan = at_once(einsum) or search(einsum, first_plan(tensors, einsum, fuse=True), fuse=True)
         tensors.plans.put(key, plan, len(inputs) + 1)
     return plan
 

@@ -68,6 +68,13 @@ class Router:
             return self._compiled(codes)
         return self._on_numpy(codes, SUM_PRODUCT, self.settings.dtype)
 
+    def filling_pays(self, tables_with_zeros: int, rows: int) -> bool:
+        """Whether to fill in implied cells first, if that halves the ragged steps."""
+        if self.settings.backend == "jax" or self.batch.compiled or not tables_with_zeros:
+            return False
+        saving = self._work.passes * self._work.mean_terms * costs.RAGGED_TERM / 2
+        return saving > tables_with_zeros * (costs.FILL_ROW + costs.FILL_TABLE / rows)
+
     def in_logarithms(self, codes: Array) -> Route:
         return self._on_numpy(codes, LOG_SUM, "float64")
 

@@ -15,6 +15,7 @@ from tensorbn.evidence.names import MISSING
 from tensorbn.inference.batch import batch_for
 from tensorbn.inference.case import answer_case
 from tensorbn.inference.costs import case_overhead
+from tensorbn.inference.implied import fill_implied
 from tensorbn.inference.progress import progress_bar
 from tensorbn.inference.routes import Route, Router, Rows
 from tensorbn.inference.settings import Settings
@@ -28,7 +29,10 @@ FEW_ROWS = 16
 def answer_table(
     tensors: Tensors, question: Question, columns: Scope, codes: Array, settings: Settings
 ) -> tuple[list[Array], Array]:
-    """As `answer_case`, with a leading row axis and NaN for impossible rows. `codes` is (columns, rows)."""
+    """As `answer_case`, with a leading row axis and NaN for impossible rows.
+
+    `codes` has axes (columns, rows), and may be overwritten.
+    """
     rows = codes.shape[1]
     shapes = [[tensors.sizes[v] for v in scope] for scope in question.results]
     # memory_limit bounds working memory, which chunking can reduce. The result only has to exist.
@@ -64,6 +68,8 @@ class _Job:
         columns, codes, shares = self._informative()
         batch = batch_for(tensors, self.question, columns, shares, codes.shape[1], settings)
         router = Router(batch, shares, case_overhead(tensors, self.question), settings)
+        if router.filling_pays(len(tensors.with_zeros), codes.shape[1]):
+            fill_implied(tensors.rules, columns, codes)
         unsafe = np.arange(codes.shape[1])
         if tensors.widest_span <= SPAN_LIMITS[settings.dtype]:
             unsafe = self._follow(router.best(codes), codes, None)

@@ -1,5 +1,7 @@
 """A network as einsum operands, with what all its queries share."""
 
+import itertools
+import string
 from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
 from operator import itemgetter
@@ -8,12 +10,13 @@ from typing import Any, NamedTuple
 from tensorbn.engine.arithmetic import span_of
 from tensorbn.engine.semiring import Array
 from tensorbn.inference.cache import Cache
+from tensorbn.inference.implied import Rule, rules_of
 from tensorbn.model.cpt import CPT
 from tensorbn.planning.plan import Einsum, Plan, Scope
 from tensorbn.planning.search import HEURISTICS
 
-# Past einsum's punctuation and the row axis, but low: Python is quickest with the first 256 characters.
-FIRST_SYMBOL = ord("A")
+# The first symbols are letters that einsum takes as they are. The rest start past the row axis's.
+LATER_SYMBOLS = 0xC0
 # A step of a cached plan takes about 300 bytes.
 CACHED_STEPS = 20_000
 # For the programs that answer tables.
@@ -43,7 +46,8 @@ class Tensors:
     """Everything is keyed by symbol. A variable's symbol also stands for its CPT."""
 
     def __init__(self, cpts: Mapping[str, CPT]) -> None:
-        self.symbols = [chr(FIRST_SYMBOL + position) for position in range(len(cpts))]
+        symbols = itertools.chain(sorted(string.ascii_letters), map(chr, itertools.count(LATER_SYMBOLS)))
+        self.symbols = list(itertools.islice(symbols, len(cpts)))
         self.names = dict(zip(self.symbols, cpts))
         symbol = dict(zip(cpts, self.symbols))
         tables = dict(zip(self.symbols, cpts.values()))
@@ -69,8 +73,16 @@ class Tensors:
         self.plans: Cache[Plan] = Cache(CACHED_STEPS)
         self.batches: Cache[Any] = Cache(CACHED_BYTES)
 
+    def code_symbol(self, v: str) -> str:
+        """A symbol of its own for the code in a variable's column."""
+        return chr(ord(v) + ord(self.symbols[-1]) + LATER_SYMBOLS)
+
     def einsum(self, inputs: Iterable[Scope], output: Scope) -> Einsum:
         return Einsum(tuple(inputs), output, self.sizes, self.names)
+
+    @cached_property
+    def rules(self) -> Mapping[str, list[Rule]]:
+        return rules_of(self.cpts[table][:2] for table in sorted(self.with_zeros))
 
     @cached_property
     def rank(self) -> dict[str, int]:

@@ -12,6 +12,21 @@ from tensorbn.planning.plan import Einsum, Plan, Scope, Step
 FUSED_WORK = 1000
 # NumPy's einsum takes a limited number of operands, and a downward walk is quadratic in them.
 FUSED_OPERANDS = 12
+# For a whole einsum the bound is higher, since one step also saves the planning.
+AT_ONCE_WORK = 5000
+
+
+def at_once(einsum: Einsum) -> Plan | None:
+    """A plan of one step, if the einsum is so small that ordering it would take longer than that."""
+    count = len(einsum.inputs)
+    if not 0 < count <= FUSED_OPERANDS:
+        return None
+    variables = dict.fromkeys("".join(einsum.inputs))
+    size = einsum.entries("".join(variables))
+    if size * count > AT_ONCE_WORK:
+        return None
+    summed = "".join([v for v in variables if v not in einsum.output])
+    return Plan(einsum, ((tuple(range(count)), einsum.output, summed, size),), size)
 
 
 def from_ordering(einsum: Einsum, ordering: Sequence[str], fuse: bool = False) -> Plan:
