@@ -10,6 +10,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
+import numpy as np
+
 Task = TypeVar("Task")
 Result = TypeVar("Result")
 
@@ -34,6 +36,15 @@ def available_bytes() -> int:
     if hasattr(psutil, "RLIMIT_AS") and (limit := process.rlimit(psutil.RLIMIT_AS)[0]) > 0:
         room.append(limit - used.vms)
     return max(0, int(min(room)))
+
+
+@functools.cache
+def keep_freed_memory() -> None:
+    """Spare each chunk the page faults of getting its memory back from the system.
+
+    glibc returns freed memory beyond twice the largest block that it has freed, for blocks up to 32 MiB.
+    """
+    np.empty(31 * 2**20, np.uint8)
 
 
 _blas_lock = threading.Lock()

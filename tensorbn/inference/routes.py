@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tensorbn.engine.program import Outcome
-from tensorbn.engine.resources import cores
+from tensorbn.engine.resources import cores, keep_freed_memory
 from tensorbn.engine.semiring import LOG_SUM, SUM_PRODUCT, Array, Semiring
 from tensorbn.evidence.names import MISSING
 from tensorbn.inference import costs
@@ -23,6 +23,8 @@ STEP_NANOSECONDS = 600_000
 CACHED_BYTES = 2**24
 # A ragged step makes many short calls, and counts for this many more.
 RAGGED_CALLS = 3
+# With such steps, a job shorter than this many nanoseconds is slower on threads.
+THREADED_RAGGED = 8e7
 FEWEST_ROWS, MOST_ROWS = 64, 2**14
 # No chunk takes more memory than this. A row that alone needs more is answered as a case.
 CEILING_BYTES = 2**29
@@ -121,6 +123,9 @@ class Router:
         rows = min(rows, max(CACHED_BYTES // work.bytes, rows / 4))
         rows = int(min(max(rows, FEWEST_ROWS), MOST_ROWS))
         workers = max(1, min(cores(), 3 * count // (2 * rows)))
+        if work.ragged and count * work.on_numpy(work.mean_terms) < THREADED_RAGGED:
+            workers = 1
+        keep_freed_memory()
         shared = min(work.shared_bytes, 2**62)
         left: list[Array] = []
 
