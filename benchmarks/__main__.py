@@ -1,21 +1,27 @@
 """Run tensorbn beside its peers, check that the answers agree, and print Markdown tables."""
 
 import argparse
+import importlib
 import importlib.metadata
 import platform
 
-from benchmarks import interfaces, one_case, processes, reading, tables, workloads
+from benchmarks import workloads
 from tensorbn.engine.resources import cores
 
+# Each is a module and its function. They are imported on use, so that a missing peer stops only its suites.
 SUITES = {
-    "posterior": one_case.posterior,
-    "marginals": one_case.marginals,
-    "tables": tables.run,
-    "first-call": processes.first_call,
-    "interfaces": interfaces.run,
-    "command-line": processes.command_line,
-    "reading": reading.run,
+    "posterior": ("one_case", "posterior"),
+    "marginals": ("one_case", "marginals"),
+    "tables": ("tables", "run"),
+    "first-call": ("processes", "first_call"),
+    "interfaces": ("interfaces", "run"),
+    "command-line": ("processes", "command_line"),
+    "reading": ("reading", "run"),
+    "chains": ("chains", "shapes"),
+    "sequences": ("chains", "real"),
+    "chain-extras": ("chains", "extras"),
 }
+PACKAGES = ("numpy", "jax", "pandas", "pyarrow", "pyagrum", "pgmpy", "hmmlearn", "dynamax")
 
 
 def main():
@@ -25,15 +31,22 @@ def main():
     parser.add_argument("--networks", nargs="+", choices=files, default=files, metavar="NAME")
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
-    if not files:
-        parser.error(f"{workloads.NETWORKS} has no *.bif.gz. Set TENSORBN_NETWORKS to a folder that has.")
     for suite in arguments.suites:
-        SUITES[suite]({name: files[name] for name in arguments.networks}, arguments.seed)
+        module, function = SUITES[suite]
+        if module != "chains" and not files:
+            print(f"\nSkipped {suite}: {workloads.NETWORKS} has no *.bif.gz. Set TENSORBN_DATA.")
+            continue
+        try:
+            run = getattr(importlib.import_module(f"benchmarks.{module}"), function)
+        except ModuleNotFoundError as error:
+            print(f"\nSkipped {suite}: {error.name} is not installed.")
+            continue
+        run({name: files[name] for name in arguments.networks}, arguments.seed)
 
     import jax  # only now, so that the first compilation above paid for it as a user's does
 
-    packages = ("numpy", "jax", "pandas", "pyarrow", "pyagrum", "pgmpy")
-    versions = ", ".join(f"{name} {importlib.metadata.version(name)}" for name in packages)
+    installed = {package.name.lower(): package.version for package in importlib.metadata.distributions()}
+    versions = ", ".join(f"{name} {installed[name]}" for name in PACKAGES if name in installed)
     device = jax.devices()[0].device_kind
     print(f"\nPython {platform.python_version()}, {versions}; {cores()} cores; JAX on {device}.")
 

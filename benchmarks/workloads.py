@@ -5,10 +5,10 @@ import os
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 
-# The bnlearn repository's networks as NAME.bif.gz. They have their own licence, so they are kept outside.
-NETWORKS = Path(os.environ.get("TENSORBN_NETWORKS", Path(__file__).parents[2] / "shared" / "networks"))
+# Public data has its own licences, so it is kept outside the project: see docs/benchmarks.md.
+DATA = Path(os.environ.get("TENSORBN_DATA", Path(__file__).parents[2] / "shared"))
+NETWORKS, SEQUENCES = DATA / "networks", DATA / "sequences"
 
 
 def network_files():
@@ -38,6 +38,8 @@ def questions(net, count, rng, share=0.2):
 
 def frame(net, rows, rng, without=None, missing=0.3):
     """Categorical columns, with a share of the cells blanked at random."""
+    import pandas as pd
+
     codes = sample(net, rows, rng)
     return pd.DataFrame(
         {

@@ -1,4 +1,7 @@
-"""Exact inference in discrete Bayesian networks, as tensor contractions."""
+"""Exact inference in discrete Bayesian networks and hidden Markov models, as tensor contractions."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
 
 from tensorbn.errors import (
     EvidenceError,
@@ -13,14 +16,20 @@ from tensorbn.examples import example
 from tensorbn.inference.posterior import Posterior
 from tensorbn.model.cpt import CPT
 from tensorbn.model.factor import Factor
-from tensorbn.network import BayesianNetwork, read
+from tensorbn.network import BayesianNetwork
 from tensorbn.planning.heuristics import MinFill
 from tensorbn.planning.plan import Plan
+from tensorbn.reading import read
+
+if TYPE_CHECKING:
+    from tensorbn import hmm
+    from tensorbn.hmm import HMM
 
 __version__ = "0.1.0"
 
 __all__ = [
     "CPT",
+    "HMM",
     "BayesianNetwork",
     "EvidenceError",
     "Factor",
@@ -34,5 +43,14 @@ __all__ = [
     "TensorBNError",
     "TooLarge",
     "example",
+    "hmm",
     "read",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    """HMMs need JAX, whose import a network's user should not wait for."""
+    if name not in ("hmm", "HMM"):
+        raise AttributeError(f"module 'tensorbn' has no attribute {name!r}")
+    module = importlib.import_module("tensorbn.hmm")
+    return module if name == "hmm" else module.HMM

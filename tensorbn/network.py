@@ -1,6 +1,5 @@
 """The public network class: a thin front over the stages of a query."""
 
-import os
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 from types import MappingProxyType
@@ -16,7 +15,6 @@ from tensorbn.inference.planner import explicit_plan
 from tensorbn.inference.posterior import Posterior
 from tensorbn.inference.settings import Options
 from tensorbn.inference.tensors import Question, Tensors
-from tensorbn.io.models import read_cpts
 from tensorbn.model.cpt import CPT
 from tensorbn.model.factor import Factor
 from tensorbn.model.graph import checked_graph
@@ -122,8 +120,3 @@ class BayesianNetwork:
     def __repr__(self) -> str:
         arcs = sum(map(len, self.parents.values()))
         return f"<BayesianNetwork: {len(self.variables):,} variables, {arcs:,} arcs>"
-
-
-def read(path: str | os.PathLike[str], format: str | None = None) -> BayesianNetwork:
-    """Read a network. The format is `format`, or else the extension's; `.gz` may follow it."""
-    return BayesianNetwork(read_cpts(path, format))

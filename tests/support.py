@@ -15,7 +15,7 @@ YES_NO = ["true", "false"]
 def real_network(name):
     files = network_files()
     if name not in files:
-        pytest.skip(f"{name}.bif.gz is not in TENSORBN_NETWORKS")
+        pytest.skip(f"{name}.bif.gz is not in TENSORBN_DATA/networks")
     return tbn.read(files[name])
 
 

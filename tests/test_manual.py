@@ -10,6 +10,8 @@ from pathlib import Path
 
 import pytest
 
+from benchmarks.workloads import SEQUENCES
+
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -21,7 +23,9 @@ def pages_with(text):
 @pages_with(">>>")
 def test_python_examples(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    assert not doctest.testfile(str(page), module_relative=False).failed
+    if "SEQUENCES" in page.read_text() and not SEQUENCES.is_dir():
+        pytest.skip("TENSORBN_DATA has no sequences")
+    assert not doctest.testfile(str(page), module_relative=False, globs={"SEQUENCES": SEQUENCES}).failed
 
 
 @pages_with("```console")

@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from tensorbn import TensorBNError, __version__
+from tensorbn.cli.decode import decode
 from tensorbn.cli.info import info
 from tensorbn.cli.query import query
 from tensorbn.cli.score import score
@@ -27,11 +28,13 @@ class _Commands(click.Group):
 
 
 @click.group(
-    cls=_Commands, commands=[query, score, info], context_settings={"help_option_names": ["-h", "--help"]}
+    cls=_Commands,
+    commands=[query, score, info, decode],
+    context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__, prog_name="tensorbn")
 def main() -> None:
-    """Exact inference in discrete Bayesian networks.
+    """Exact inference in discrete Bayesian networks and hidden Markov models.
 
-    MODEL is a BIF file, gzipped or not, or an example: burglary, traffic, weather or dentist.
+    A network's MODEL is a BIF file, gzipped or not, or an example: burglary, traffic, weather or dentist.
     """

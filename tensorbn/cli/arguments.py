@@ -1,5 +1,9 @@
 """What the commands share."""
 
+import signal
+import sys
+import threading
+from functools import partial
 from pathlib import Path
 
 import click
@@ -20,4 +24,16 @@ def load(model: str) -> BayesianNetwork:
         return example(model)
     if not Path(model).exists():
         raise FormatError(f"{model} is neither a file nor an example ({', '.join(EXAMPLES)}).")
-    return read(model)
+    net = read(model)
+    if not isinstance(net, BayesianNetwork):
+        raise FormatError(f"{model} is a hidden Markov model, not a Bayesian network. Use decode.")
+    return net
+
+
+def clean_exit_on_signals() -> None:
+    """Make them exceptions, so that unfinished output is removed. nohup's choice to ignore one stands."""
+    if threading.current_thread() is threading.main_thread():
+        for number in signal.Signals:
+            if number.name in ("SIGTERM", "SIGHUP") and signal.getsignal(number) == signal.SIG_DFL:
+                signal.signal(number, lambda received, _: sys.exit(128 + received))
+                click.get_current_context().call_on_close(partial(signal.signal, number, signal.SIG_DFL))

@@ -1,14 +1,10 @@
 """`tensorbn score`."""
 
-import signal
-import sys
-import threading
-from functools import partial
 from pathlib import Path
 
 import click
 
-from tensorbn.cli.arguments import load, memory_limit_option
+from tensorbn.cli.arguments import clean_exit_on_signals, load, memory_limit_option
 
 
 @click.command()
@@ -36,12 +32,7 @@ def score(
     """
     from tensorbn.cli.scoring import score_file  # Arrow would slow the start of the other commands
 
-    if threading.current_thread() is threading.main_thread():
-        # As exceptions, so that the unfinished output is removed. nohup's choice to ignore one stands.
-        for number in (n for n in signal.Signals if n.name in ("SIGTERM", "SIGHUP")):
-            if signal.getsignal(number) == signal.SIG_DFL:
-                signal.signal(number, lambda received, _: sys.exit(128 + received))
-                click.get_current_context().call_on_close(partial(signal.signal, number, signal.SIG_DFL))
+    clean_exit_on_signals()
     output = None if output == Path("-") else output
     for note in score_file(load(model), data, targets, output, ignore, memory_limit):
         click.echo(f"Warning: {note}", err=True)

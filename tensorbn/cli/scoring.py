@@ -15,7 +15,7 @@ from tensorbn.engine.resources import in_parallel
 from tensorbn.evidence.columns import dictionary_encoded
 from tensorbn.evidence.encode import CellError
 from tensorbn.evidence.headers import match_headers
-from tensorbn.evidence.names import Names, Schema, listed
+from tensorbn.evidence.names import Names, Schema
 from tensorbn.inference.progress import progress_bar
 from tensorbn.inference.settings import Options
 from tensorbn.io.tables import open_table, pieces, table_writer
@@ -66,9 +66,7 @@ def score_file(
 
     def score(numbered: tuple[int, pyarrow.Table]) -> _Scored:
         start, piece = numbered
-        evidence = {
-            net.variables[v]: _unmarked(piece.column(i), schema.states[v]) for v, i in columns.items()
-        }
+        evidence = {net.variables[v]: unmarked(piece.column(i), schema.states[v]) for v, i in columns.items()}
         try:
             if len(targets) == 1:
                 posteriors = [net.query(targets[0], evidence, **options)]
@@ -109,15 +107,10 @@ def score_file(
         )
     if blank:
         notes.append(f"{blank:,} row(s) have no evidence, and got the prior. Check that they are cases.")
-    if writer.guarded:
-        notes.append(
-            f"text in {listed(sorted(writer.guarded))} got a leading apostrophe, so that a spreadsheet does "
-            "not run it as a formula. A .parquet output keeps it as it is."
-        )
-    return notes
+    return notes + writer.notes()
 
 
-def _unmarked(column: pyarrow.ChunkedArray, states: Names) -> pyarrow.Array:
+def unmarked(column: pyarrow.ChunkedArray, states: Names) -> pyarrow.Array:
     """The column with its marks for missing cells made null."""
     if pyarrow.types.is_nested(column.type):
         return column

@@ -52,6 +52,13 @@ class Writer(NamedTuple):
     write: Callable[[Any], object]
     guarded: set[str]  # the columns in which text was marked so that a spreadsheet does not run it
 
+    def notes(self) -> list[str]:
+        note = (
+            f"text in {', '.join(sorted(self.guarded))} got a leading apostrophe, so that a spreadsheet does "
+            "not run it as a formula. A .parquet output keeps it as it is."
+        )
+        return [note] if self.guarded else []
+
 
 @contextmanager
 def table_writer(path: Path | None, schema: pyarrow.Schema) -> Iterator[Writer]:

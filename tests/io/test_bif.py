@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import tensorbn as tbn
-from tensorbn.io import models
+from tensorbn import reading
 from tests.support import BIF
 
 
@@ -122,6 +122,6 @@ def test_limits(read, monkeypatch):
     text = "".join(f"variable {name} {{ type discrete [2] {{a, b}}; }}\n" for name in names)
     with pytest.raises(tbn.FormatError, match="entries, the limit"):
         read(text + f"probability ({' '.join(names)}) {{ default 0.5 0.5; }}")
-    monkeypatch.setattr(models, "MAX_CHARACTERS", 100)
+    monkeypatch.setattr(reading, "MAX_CHARACTERS", 100)
     with pytest.raises(tbn.FormatError, match="characters, the limit"):
         read(gzip.compress(BIF.encode()), "a.bif.gz")

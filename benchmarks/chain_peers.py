@@ -1,0 +1,87 @@
+"""The same HMM in hmmlearn and dynamax, whichever are installed: float64, with NumPy in and out.
+
+Each task is a function with no argument. It gives the total log-likelihood, the smoothed rows end to end,
+or the paths end to end.
+"""
+
+from functools import partial
+from importlib.util import find_spec
+
+import jax
+import numpy as np
+
+import tensorbn as tbn
+
+
+def hmmlearn_model(model):
+    """In its "scaling" implementation, the faster of its two."""
+    from hmmlearn import hmm
+
+    options = {"implementation": "scaling", "init_params": "", "n_iter": 1}
+    if isinstance(model.emission, tbn.hmm.Gaussian):
+        peer = hmm.GaussianHMM(len(model.states), "diag", covars_prior=0, **options)
+        peer.means_, peer.covars_ = model.emission.means, model.emission.covariances
+    else:
+        peer = hmm.CategoricalHMM(
+            len(model.states), n_features=model.emission.probabilities.shape[1], **options
+        )
+        peer.emissionprob_ = model.emission.probabilities
+    peer.startprob_, peer.transmat_ = model.initial, model.transition
+    return peer
+
+
+def concatenated(batch):
+    return np.concatenate(batch).reshape(sum(map(len, batch)), -1), list(map(len, batch))
+
+
+def _hmmlearn(model, batch):
+    peer, arguments = hmmlearn_model(model), concatenated(batch)
+    methods = {"forward": peer.score, "smooth": peer.predict_proba, "viterbi": peer.predict}
+    return {task: partial(method, *arguments) for task, method in methods.items()}
+
+
+def _dynamax(model, batch):
+    from dynamax.hidden_markov_model import inference
+
+    if isinstance(model.emission, tbn.hmm.Gaussian):
+        parameters = model.emission.means, np.sqrt(model.emission.covariances)
+
+        def scores(obs, means, deviations):
+            return jax.scipy.stats.norm.logpdf(obs[:, None], means, deviations).sum(-1)
+    else:
+        parameters = (np.log(model.emission.probabilities.T),)
+
+        def scores(obs, table):
+            return table[obs]
+
+    def task(function, finish):
+        mapped = jax.jit(
+            jax.vmap(
+                lambda obs, start, moves, rest: function(start, moves, scores(obs, *rest)),
+                (0, None, None, None),
+            )
+        )
+        with jax.enable_x64(True):
+            tables = jax.device_put((model.initial, model.transition, parameters))
+
+        def call():
+            with jax.enable_x64(True):
+                return finish(np.asarray(mapped(batch, *tables)))
+
+        return call
+
+    return {
+        "forward": task(lambda *a: inference.hmm_filter(*a).marginal_loglik, np.sum),
+        "smooth": task(
+            lambda *a: inference.hmm_smoother(*a).smoothed_probs, lambda x: x.reshape(-1, x.shape[-1])
+        ),
+        "viterbi": task(inference.hmm_posterior_mode, np.ravel),
+    }
+
+
+def peers(model, batch):
+    """Pairs of a name and its tasks. dynamax has no ragged batches."""
+    if find_spec("hmmlearn"):
+        yield "hmmlearn", _hmmlearn(model, batch)
+    if find_spec("dynamax") and isinstance(batch, np.ndarray):
+        yield "dynamax", _dynamax(model, batch)

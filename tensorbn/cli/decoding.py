@@ -1,0 +1,95 @@
+"""Decode a file of sequences."""
+
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow
+
+from tensorbn import HMM, EvidenceError, FormatError, ImpossibleRowsWarning, read
+from tensorbn.cli.observed import Observed, read_observed
+from tensorbn.evidence.names import listed
+from tensorbn.io.atomic import whole_file
+from tensorbn.io.tables import table_writer
+from tensorbn.plot import decoding
+
+# Rows are formatted this many at a time, to bound the memory of their text.
+PIECE_ROWS = 2**16
+
+
+def decode_file(
+    model: Path,
+    data: Path,
+    columns: Sequence[str],
+    sequence: str | None,
+    unknown: str | None,
+    segments: bool,
+    posteriors: bool,
+    output: Path | None,
+    plot: Path | None,
+) -> list[str]:
+    """Write the decoded states. Returns what to warn of."""
+    hmm = read(model)
+    if not isinstance(hmm, HMM):
+        raise FormatError(f"{model} is a Bayesian network, not a hidden Markov model. Use query or score.")
+    if plot and plot.suffix.lower() not in (".png", ".svg", ".pdf"):
+        raise FormatError(f"{plot}: cannot draw this format. End the name in .png, .svg or .pdf.")
+    observed = read_observed(hmm, data, columns, sequence)
+    stand_in = int(unknown) if unknown and unknown.isdecimal() and not hmm.symbols else unknown
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", ImpossibleRowsWarning)  # said below, by name
+        try:
+            path = hmm.viterbi(observed.obs, observed.lengths, unknown=stand_in)
+        except EvidenceError as error:
+            raise EvidenceError(
+                f"{data}: {error}".replace('unknown="missing"', "--unknown missing")
+            ) from None
+        beliefs = hmm.smooth(observed.obs, observed.lengths, unknown=stand_in).values if posteriors else None
+    figure: Any = decoding(hmm, observed.obs[: observed.lengths[0]], unknown=stand_in) if plot else None
+
+    states = np.concatenate(path.states)
+    table = _segments(hmm, observed, states) if segments else _steps(hmm, observed, states, beliefs)
+    with table_writer(output, table.schema) as writer:
+        for start in range(0, len(table), PIECE_ROWS):
+            writer.write(writer.format(table.slice(start, PIECE_ROWS)))
+        if plot:
+            with whole_file(plot) as stream:
+                figure.savefig(stream, format=plot.suffix[1:].lower(), dpi=150)
+    impossible = [observed.names[i] for i in np.flatnonzero(path.impossible)]
+    notes = (
+        [f"these sequences are impossible, and have no states: {listed(impossible)}."] if impossible else []
+    )
+    return notes + writer.notes()
+
+
+def _labels(hmm: HMM, states: Any) -> pyarrow.Array:
+    return pyarrow.DictionaryArray.from_arrays(pyarrow.array(states, mask=states < 0), list(hmm.states))
+
+
+def _steps(hmm: HMM, observed: Observed, states: Any, beliefs: list[Any] | None) -> pyarrow.Table:
+    back, table = np.argsort(observed.order, kind="stable"), observed.table
+    added = {"decoded" if "state" in table.column_names else "state": _labels(hmm, states[back])}
+    if beliefs is not None:
+        added |= {
+            f"P(state={name})": column[back] for name, column in zip(hmm.states, np.concatenate(beliefs).T)
+        }
+    if taken := added.keys() & table.column_names:
+        raise FormatError(f"The table already has a column {min(taken)!r}. Rename or remove it.")
+    return pyarrow.table([*table.columns, *added.values()], [*table.column_names, *added])
+
+
+def _segments(hmm: HMM, observed: Observed, states: Any) -> pyarrow.Table:
+    ends = observed.lengths.cumsum()
+    firsts = np.union1d(np.flatnonzero(np.diff(states)) + 1, (ends - observed.lengths)[observed.lengths > 0])
+    owners = ends.searchsorted(firsts, "right")
+    offsets = (ends - observed.lengths)[owners]
+    return pyarrow.table(
+        {
+            "sequence": pyarrow.array(observed.names).take(owners),
+            "start": firsts - offsets,
+            "end": np.append(firsts[1:], len(states)) - offsets,
+            "state": _labels(hmm, states[firsts]),
+        }
+    )

@@ -1,0 +1,83 @@
+"""A file's sequences, as observations for a model."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow
+
+from tensorbn import HMM, EvidenceError, FormatError
+from tensorbn.cli.scoring import unmarked
+from tensorbn.evidence.columns import factorise
+from tensorbn.evidence.names import Names, listed
+from tensorbn.io.sequences import is_fasta, read_fasta, read_lines
+from tensorbn.io.tables import PARQUET, open_table
+from tensorbn.io.text import extension
+
+
+class Observed(NamedTuple):
+    """The sequences lie end to end in `obs`."""
+
+    obs: Any
+    lengths: Any
+    names: list[str]
+    table: pyarrow.Table  # a row for each step, in the file's order
+    order: Any  # the row of `table` that each step came from
+
+
+def read_observed(model: HMM, path: Path, columns: Sequence[str], sequence: str | None) -> Observed:
+    if columns or sequence or extension(path)[0] in ("csv", "tsv", *PARQUET):
+        table, cells, groups, names = _from_table(path, columns, sequence)
+    else:
+        letters = bool(model.symbols) and all(len(symbol) == 1 for symbol in model.symbols or ())
+        records = list(read_fasta(path) if is_fasta(path) else read_lines(path, letters))
+        names, counts = [name for name, _ in records], np.array([len(steps) for _, steps in records], int)
+        groups = np.arange(len(names), dtype=np.int32).repeat(counts)
+        cells = [pyarrow.chunked_array([list(steps) for _, steps in records], "string")]
+        positions = np.arange(len(groups)) - (counts.cumsum() - counts)[groups]
+        labels = pyarrow.DictionaryArray.from_arrays(groups, pyarrow.array(names, "string"))
+        table = pyarrow.table({"sequence": labels, "position": positions, "observation": cells[0]})
+    if not len(table):
+        raise FormatError(f"{path} holds no observation.")
+    order = np.argsort(groups, kind="stable")
+    symbols = Names(model.symbols or (), "symbol")
+    if model.symbols and len(cells) > 1:
+        raise EvidenceError("The model's observations are symbols. Give one --column.")
+    cleaned = [unmarked(column, symbols).take(order) for column in cells]
+    obs = cleaned[0] if model.symbols else np.stack([_numbers(path, column) for column in cleaned], axis=1)
+    return Observed(obs, np.bincount(groups, minlength=len(names)), names, table, order)
+
+
+def _from_table(
+    path: Path, columns: Sequence[str], sequence: str | None
+) -> tuple[Any, list[Any], Any, list[str]]:
+    wanted = Names([*columns, *([sequence] if sequence else [])], "")
+    file = open_table(path, lambda header: bool(wanted.fits(header)))
+    headers = Names(file.schema.names, f"column of {path}")
+    table = pyarrow.Table.from_batches(file.batches(), file.schema)
+    grouping = headers.position(sequence) if sequence else None
+    others = [i for i in range(len(headers.names)) if i != grouping]
+    if not columns and len(others) != 1:
+        raise EvidenceError(
+            f"{path} has the columns {listed(headers.names)}. Say which is observed, with --column."
+        )
+    cells = [table.column(i) for i in (map(headers.position, columns) if columns else others)]
+    if grouping is None:
+        return table, cells, np.zeros(len(table), int), ["1"]
+    ids = table.column(grouping).cast("string")
+    if ids.null_count:
+        row = np.flatnonzero(ids.is_null())[0]
+        raise EvidenceError(
+            f"{path}, {file.place(row)}: it has no {sequence}. Say which sequence each row is in."
+        )
+    groups, names = factorise(ids, len(table))
+    return table, cells, groups, list(names)
+
+
+def _numbers(path: Path, column: pyarrow.Array) -> Any:
+    positions, values = factorise(column, len(column))
+    try:
+        return np.array([np.nan if value is None else float(value) for value in (*values, None)])[positions]
+    except (TypeError, ValueError) as error:
+        raise EvidenceError(f"{path}: {error}. The model takes numbers, with a point for decimals.") from None

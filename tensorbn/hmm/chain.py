@@ -1,0 +1,190 @@
+"""The chain step, and the sweeps that repeat it.
+
+    predicted[t] = advance(vector[t - 1])        vector[t] = predicted[t] * evidence[t] / scale[t]
+
+In the sum-product semiring this is the forward recurrence, and with the matrix transposed and time reversed
+the backward one. In max-sum it is Viterbi's.
+"""
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from tensorbn.engine.arithmetic import SPAN_LIMITS
+from tensorbn.engine.kernel import pinned
+from tensorbn.engine.semiring import LOG_SUM, MAX_SUM, SUM_PRODUCT, Array, Semiring
+from tensorbn.hmm.links import BLOCK, Links, advance, logarithm
+
+# Called as `jax.lax.scan` is, on (step, carry, inputs, reverse=).
+Loop = Callable[..., tuple[Any, Any]]
+
+
+def safe_floor(dtype: Any) -> float:
+    """If every transition has this much probability, whatever underflows in a scaled sweep cannot matter:
+    each state is refilled at the next step with far more than it lost."""
+    return float(2.0 ** -(SPAN_LIMITS[jnp.dtype(dtype).name] / 4))
+
+
+class Lanes(NamedTuple):
+    """The sequences that are swept side by side."""
+
+    cells: Array  # (steps, lanes) codes into `table`, or with no table (steps, states, lanes) evidence
+    table: Array | None  # (states, symbols)
+    lengths: Array  # (lanes,)
+    loop: Loop
+
+    def evidence(self, cell: Array) -> Array:
+        return cell if self.table is None else pinned(jnp, jnp.take(self.table, cell, axis=1, mode="clip"))
+
+
+class Sweep(NamedTuple):
+    last: Array  # the vector at each lane's last step
+    log_scale: Array  # (lanes,): the logarithm of all that was divided out
+    unsafe: Array  # (lanes,): whether an underflow may have mattered
+    kept: Any  # what `keep` gave at each step
+
+
+def first_steps(count: Array) -> Loop:
+    """A scan over only the first `count` inputs, so that one compilation serves many lengths."""
+
+    def loop(
+        step: Callable[[Any, Any], tuple[Any, Any]], carry: Any, inputs: Any, reverse: bool = False
+    ) -> Any:
+        def at(t: Array) -> Any:
+            return jax.tree.map(
+                lambda x: pinned(jnp, jax.lax.dynamic_index_in_dim(x, t, keepdims=False)), inputs
+            )
+
+        def body(i: Array, state: Any) -> Any:
+            t = (count - 1 - i if reverse else i).astype(jnp.uint32)
+            carry, outputs = traced_once(state[0], at(t))
+            return carry, jax.tree.map(
+                lambda x, y: jax.lax.dynamic_update_index_in_dim(x, y, t, 0), state[1], outputs
+            )
+
+        traced_once = jax.jit(step, inline=True)
+        steps = len(jax.tree.leaves(inputs)[0])
+        shapes = jax.eval_shape(traced_once, carry, at(0))[1]
+        blank = jax.tree.map(lambda y: jnp.zeros((steps, *y.shape), y.dtype), shapes)
+        return jax.lax.fori_loop(0, count, body, (carry, blank))
+
+    return loop
+
+
+def over_states(plus: str, vector: Array) -> Array:
+    """A sum or maximum along the states' axis. XLA's own reduction is slow over a few."""
+    if vector.shape[-2] > 2 * BLOCK:
+        return vector.sum(-2) if plus == "add" else vector.max(-2)
+    rows = [vector[..., i, :] for i in range(vector.shape[-2])]
+    return pinned(jnp, functools.reduce(getattr(jnp, plus), rows))
+
+
+def sweep(
+    semiring: Semiring,
+    links: Links,
+    lanes: Lanes,
+    opening: Array,
+    incoming: Array,
+    joined: Array,
+    keep: Callable[[Array, Array, Any], Any],
+    extra: Any = None,
+    reverse: bool = False,
+    watch: bool = False,
+) -> Sweep:
+    """A lane that is `joined` goes on from the `incoming` vector. Any other starts with `opening` predicted.
+
+    `keep(predicted, vector, extra[t])` is stored at each step. Scaled sweeps that `watch` check every entry
+    for underflow, which is needed unless all transitions reach `safe_floor`.
+    """
+    floor, numbers = safe_floor(incoming.dtype) ** 2, np.finfo(incoming.dtype)
+    bits = jnp.int64 if numbers.bits == 64 else jnp.int32
+    opens_at = jnp.where(joined, -1, lanes.lengths - 1 if reverse else 0)
+
+    def step(carry: tuple[Array, Array, Array], inputs: Any) -> tuple[Any, Any]:
+        (previous, exponents, unsafe), (t, cell, more) = carry, inputs
+        active, evidence = t < lanes.lengths, lanes.evidence(cell)
+        predicted = jnp.where(t == opens_at, opening[:, None], advance(semiring, links, previous))
+        vector = pinned(jnp, getattr(jnp, semiring.times)(predicted, evidence))
+        if semiring is SUM_PRODUCT:
+            total = jax.lax.stop_gradient(over_states("add", vector))
+            risk = total < floor
+            if watch:
+                risk |= over_states("maximum", (vector < floor) & (predicted > 0) & (evidence > 0))
+            # Dividing by a power of two is exact, needs no logarithm, and sums as an integer.
+            biased = jax.lax.bitcast_convert_type(total, bits) >> numbers.nmant
+            inverse = jax.lax.bitcast_convert_type(
+                (2 * numbers.maxexp - 2 - biased) << numbers.nmant, total.dtype
+            )
+            vector, scale = vector * inverse, None
+            exponents += jnp.where(active, biased - (numbers.maxexp - 1), 0)
+            unsafe |= active & risk
+        elif semiring is MAX_SUM and numbers.bits == 64:
+            scale = None  # the sums cannot overflow, and float64 has digits to spare
+        else:
+            scale = jax.lax.stop_gradient(over_states("maximum", vector))
+            scale = jnp.where(active & (scale > -math.inf), scale, 0)
+            vector = vector - scale
+        return (jnp.where(active, vector, previous), exponents, unsafe), (
+            scale,
+            keep(predicted, vector, more),
+        )
+
+    start = incoming, jnp.zeros(len(joined), bits), jnp.zeros(len(joined), bool)
+    inputs = jnp.arange(len(lanes.cells), dtype=jnp.int32), lanes.cells, extra
+    (last, exponents, unsafe), (scales, kept) = lanes.loop(step, start, inputs, reverse=reverse)
+    log_scale = exponents.astype(float) * math.log(2) if scales is None else over_time(scales)
+    if semiring is MAX_SUM:
+        peak = jax.lax.stop_gradient(over_states("maximum", last))
+        peak = jnp.where(peak > -math.inf, peak, 0)
+        last, log_scale = last - peak, log_scale + peak
+    return Sweep(last, log_scale, unsafe, kept)
+
+
+def over_time(terms: Array) -> Array:
+    """The sum along the first axis, by halves: a running sum of a million float32 terms drifts by 1%."""
+    terms = terms.astype(float)
+    while len(terms) > 64:
+        padded = jnp.pad(terms, [(0, -len(terms) % 64), (0, 0)])
+        terms = padded.reshape(64, -1, terms.shape[1]).sum(0)
+    return terms.sum(0)
+
+
+def normalised(semiring: Semiring, vectors: Array) -> tuple[Array, Array]:
+    """The vectors as distributions, NaN where they are all zero, and the logarithms of their sums."""
+    peak = 0.0
+    if semiring is LOG_SUM:
+        peak = jax.lax.stop_gradient(over_states("maximum", vectors))
+        vectors = jnp.exp(vectors - jnp.where(peak > -math.inf, peak, 0)[..., None, :])
+    total = over_states("add", vectors)
+    inverse = jnp.where(total > 0, 1 / jnp.where(total > 0, total, 1), math.nan)
+    return vectors * inverse[..., None, :], peak + logarithm(total)
+
+
+def traceback(weights: Array, scores: Array, lanes: Lanes, following: Array) -> Array:
+    """The best states, with axes (steps, lanes), from a max-sum sweep's vectors. Ties go to the lowest.
+
+    `weights` are the logarithms of the dense matrix (from, to). `following` is the state after each lane's
+    end, or -1. One argmax a step here is far cheaper than keeping K of them on the way forward.
+    """
+    count = len(weights)
+    columns = jnp.concatenate([weights, jnp.zeros((count, 1), weights.dtype)], axis=1)
+
+    def step(later: Array, inputs: tuple[Array, Array]) -> tuple[Array, Array]:
+        t, vector = inputs
+        if count > 2 * BLOCK:
+            state = jnp.argmax(vector.T + jnp.take(columns.T, later, axis=0, mode="clip"), axis=1)
+        else:
+            totals = vector + pinned(jnp, jnp.take(columns, later, axis=1, mode="clip"))
+            state, best = jnp.zeros_like(later), totals[0]
+            for i in range(1, count):
+                state, best = jnp.where(totals[i] > best, i, state), jnp.maximum(best, totals[i])
+        state = jnp.where(t < lanes.lengths, state.astype(jnp.int32), later)
+        return state, state
+
+    end = jnp.where(following < 0, count, following).astype(jnp.int32)
+    return lanes.loop(step, end, (jnp.arange(len(scores), dtype=jnp.int32), scores), reverse=True)[1]

@@ -1,0 +1,54 @@
+"""Read labelled sequences for counting: the names in them, and an emission of the right shape."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from tensorbn.errors import EvidenceError, TensorBNError
+from tensorbn.evidence.names import Names, is_null
+from tensorbn.hmm.emissions import Categorical, Emission, Poisson
+from tensorbn.hmm.gaussian import Gaussian
+from tensorbn.hmm.observations import distinct, encode
+from tensorbn.hmm.sequences import Sequences, unpack
+
+
+def names_in(obs: Any, lengths: Any) -> list[str]:
+    """Sorted; as numbers if they all are. A list of strings is one sequence."""
+    positions, values = distinct(unpack(obs, lengths, 1).data)
+    used = [values[i] for i in np.unique(positions) if i >= 0 and not is_null(values[i])]
+    if not used:
+        raise EvidenceError("There is nothing to count. Give at least one labelled observation.")
+    if any(isinstance(value, str) for value in used):
+        return sorted(set(map(str, used)))
+    return [str(int(value) if value == int(value) else value) for value in sorted(set(used))]
+
+
+def uniform(states: int, symbols: int) -> Categorical:
+    return Categorical(np.full((states, symbols), 1 / symbols))
+
+
+def encoded_labels(labels: Any, lengths: Any, states: Sequence[str]) -> Sequences:
+    sequences = encode(uniform(1, len(states)), 1, Names(states, "state"), labels, lengths, None)
+    if sequences.data.max(initial=0) == len(states):
+        raise EvidenceError(
+            f"{sequences.place(sequences.data.argmax())} has no label. To learn without labels, use fit."
+        )
+    return sequences
+
+
+def blank_emission(kind: str, states: int, obs: Any, labels: Sequences) -> Emission:
+    """For numbers. Each label goes with one observation, which shows how many dimensions there are."""
+    first = int(labels.lengths.argmax())
+    is_nested = labels.layout != "one" and len(obs) == len(labels.lengths) != labels.lengths.sum()
+    width = (
+        np.size(obs[first]) // labels.lengths[first] if is_nested else np.size(obs) // labels.lengths.sum()
+    )
+    ones = np.ones((states, max(width, 1)))
+    if kind == "poisson":
+        return Poisson(ones)
+    if kind in ("gaussian", "full-gaussian"):
+        return Gaussian(0 * ones, ones if kind == "gaussian" else ones[..., None] * np.eye(ones.shape[1]))
+    raise TensorBNError(
+        f"emission={kind!r} is not one of 'categorical', 'gaussian', 'full-gaussian', 'poisson'."
+    )

@@ -1,0 +1,148 @@
+"""Filtering, smoothing and decoding, as sweeps over windows of sequences that lie side by side."""
+
+import math
+from typing import Any, Literal, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from tensorbn.engine.kernel import pinned
+from tensorbn.engine.semiring import MAX_SUM, SUM_PRODUCT, Array, Semiring
+from tensorbn.hmm.chain import Lanes, normalised, over_states, over_time, sweep, traceback
+from tensorbn.hmm.links import BLOCK, Links, logarithm
+
+# "score" gives no result for each step, and "vectors" the logarithms of the forward vectors.
+# "expect" is "smooth" with the expected number of each transition.
+Task = Literal["score", "filter", "vectors", "smooth", "expect", "decode"]
+
+
+class Chain(NamedTuple):
+    """A model's numbers in one semiring."""
+
+    initial: Array
+    matrix: Array  # (from, to)
+    forward: Links
+    backward: Links
+
+
+class Edges(NamedTuple):
+    """What the windows on either side pass in. Vectors are logarithms, with axes (states, lanes)."""
+
+    before: Array  # the forward vector at the step before
+    has_before: Array  # (lanes,)
+    after: Array  # the backward vector at the step after; in decoding, 0 at the state there and else -inf
+    has_after: Array
+
+
+class Window(NamedTuple):
+    """The results, and what is passed on. Lanes are the last axis."""
+
+    score: Array  # what the window adds to the log-likelihood, or to the best path's score
+    last: Array
+    first: Array  # None unless the task also runs backwards
+    unsafe: Array
+    steps: Array  # (steps, lanes) states, or (steps, states, lanes), or None
+    transitions: Array  # for "expect": (from, to), summed over the lanes
+
+
+def run(task: Task, semiring: Semiring, watch: bool, chain: Chain, lanes: Lanes, edges: Edges) -> Window:
+    """With no table, `lanes.cells` are log-likelihoods, and 0 past each lane's length."""
+    scaled = semiring is SUM_PRODUCT
+    times = getattr(jnp, semiring.times)
+
+    def linear(logarithms: Array) -> Array:
+        if not scaled:
+            return logarithms
+        # What underflows here must stay visible to a sweep that watches.
+        lowest = jnp.where(logarithms > -math.inf, np.finfo(logarithms.dtype).tiny * 4 * watch, 0)
+        return jnp.maximum(jnp.exp(logarithms), lowest) if watch else jnp.exp(logarithms)
+
+    def passed_on(vector: Array) -> Array:
+        return vector if semiring is MAX_SUM else _log_normalised(logarithm(vector) if scaled else vector)
+
+    shift = 0.0
+    if scaled and lanes.table is None:
+        peaks = jax.lax.stop_gradient(over_states("maximum", lanes.cells))
+        peaks = jnp.where(peaks > -math.inf, peaks, 0)
+        lanes, shift = lanes._replace(cells=linear(lanes.cells - peaks[:, None])), over_time(peaks)
+
+    def keep(_: Array, vector: Array, __: None) -> Array | None:
+        if task == "filter":
+            return normalised(semiring, vector)[0]
+        return None if task == "score" else vector
+
+    ahead = sweep(
+        semiring,
+        chain.forward,
+        lanes,
+        chain.initial,
+        linear(edges.before),
+        edges.has_before,
+        keep,
+        watch=watch,
+    )
+    total = over_states("maximum", ahead.last) if semiring is MAX_SUM else normalised(semiring, ahead.last)[1]
+    score = jnp.where(lanes.lengths > 0, shift + ahead.log_scale + total, 0)
+    window = Window(score, passed_on(ahead.last), None, ahead.unsafe, ahead.kept, None)
+    if task == "decode":
+        following = jnp.where(edges.has_after, edges.after.argmax(0), -1)
+        states = traceback(chain.matrix, ahead.kept, lanes, following)
+        first = jnp.where(jnp.arange(len(chain.matrix))[:, None] == states[0], 0, -math.inf)
+        return window._replace(steps=states, first=first.astype(ahead.last.dtype))
+    if task not in ("smooth", "expect"):
+        return window
+
+    def combine(predicted: Array, vector: Array, forward: Array) -> Any:
+        posterior = normalised(semiring, times(forward, predicted))[0]
+        return (posterior, predicted, vector) if task == "expect" else (posterior,)
+
+    after, ones = linear(edges.after), jnp.full_like(chain.initial, semiring.one)
+    back = sweep(
+        semiring, chain.backward, lanes, ones, after, edges.has_after, combine, ahead.kept, True, watch
+    )
+    window = window._replace(
+        steps=back.kept[0], first=passed_on(back.last), unsafe=ahead.unsafe | back.unsafe
+    )
+    if task == "expect":
+        window = window._replace(
+            transitions=_transitions(scaled, chain.matrix, lanes, after, edges.has_after, *back.kept)
+        )
+    return window
+
+
+def _log_normalised(vector: Array) -> Array:
+    total = jax.nn.logsumexp(vector, axis=0)
+    return vector - jnp.where(total > -math.inf, total, 0)
+
+
+def _transitions(
+    scaled: bool,
+    matrix: Array,
+    lanes: Lanes,
+    after: Array,
+    has_after: Array,
+    posterior: Array,
+    predicted: Array,
+    vectors: Array,
+) -> Array:
+    """The sum over t of posterior[t, i] * matrix[i, j] * vectors[t + 1, j] / predicted[t, i]."""
+    count = len(matrix)
+    written_out = count <= BLOCK // 2
+
+    def add(total: Array, inputs: tuple[Array, Array, Array]) -> tuple[Array, None]:
+        t, belief, beta = inputs
+        later = pinned(jnp, jax.lax.dynamic_index_in_dim(vectors, t + 1, keepdims=False))
+        later = jnp.where(t >= lanes.lengths - 1, after, later)
+        counted = (t < lanes.lengths - 1 + has_after) & (belief > 0)
+        if not scaled:
+            shares = jnp.where(counted, logarithm(belief) - beta, -math.inf)
+            return total + jnp.exp(shares[:, None] + matrix[:, :, None] + later).sum(-1, keepdims=True), None
+        shares, later = pinned(jnp, jnp.where(counted, belief / beta, 0)), pinned(jnp, later)
+        if written_out:
+            return total + shares[:, None] * later, None
+        return total + jnp.matmul(shares, later.T, precision="highest")[..., None], None
+
+    blank = jnp.zeros((count, count, len(has_after) if scaled and written_out else 1), matrix.dtype)
+    total = lanes.loop(add, blank, (jnp.arange(len(posterior)), posterior, predicted))[0].sum(-1)
+    return matrix * total if scaled else total

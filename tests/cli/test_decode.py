@@ -1,0 +1,89 @@
+import gzip
+
+import numpy as np
+import pytest
+from click.testing import CliRunner
+
+import tensorbn as tbn
+from tensorbn.cli import main
+from tensorbn.plot import decoding
+
+STICKY = [[0.8, 0.2], [0.2, 0.8]]
+BASES = tbn.HMM(
+    [0.5, 0.5], STICKY, [[0.49, 0.01, 0.01, 0.49], [0.01, 0.49, 0.49, 0.01]], ["AT", "GC"], "ACGT"
+)
+LEVELS = tbn.HMM([0.5, 0.5], STICKY, tbn.hmm.Gaussian([0, 10], [1, 1]), ["low", "high"])
+
+
+@pytest.fixture
+def decode(tmp_path):
+    def decode(model, name, text, *arguments):
+        model.write(tmp_path / "model.json")
+        (tmp_path / name).write_bytes(gzip.compress(text.encode()) if name.endswith("gz") else text.encode())
+        command = ["decode", tmp_path / "model.json", tmp_path / name, *arguments]
+        return CliRunner().invoke(main, list(map(str, command)), catch_exceptions=False)
+
+    return decode
+
+
+def test_fasta(decode):
+    text = "\ufeff;note\r\n>one first\r\nAAT\r\n\r\ngcNG\r\n>empty\r\n>two\r\nCC\r\n"
+    result = decode(BASES, "a.fa.gz", text, "--segments", "--unknown", "missing")
+    assert result.stdout.split() == ["sequence,start,end,state", "one,0,3,AT", "one,3,7,GC", "two,0,2,GC"]
+    assert "position 5: 'N' is not a symbol" in decode(BASES, "a.fa", text).stderr
+
+
+def test_text(decode):
+    expected = ["sequence,position,observation,state", "1,0,A,AT", "1,1,?,AT", "3,0,G,GC"]
+    assert (
+        decode(BASES, "a.txt", "A?\n\nG\n").stdout.split()
+        == decode(BASES, "a.txt", "A ?\n \nG").stdout.split()
+        == expected
+    )
+    assert decode(LEVELS, "a.txt", "0.1 9.5\n", "--segments").stdout.split()[1:] == [
+        "1,0,1,low",
+        "1,1,2,high",
+    ]
+
+
+def test_a_table_keeps_its_columns_and_its_order(decode):
+    text = "Gauges\nid;Level\nb;0.2\na;9\nb;\na;11\n"
+    lines = decode(LEVELS, "a.csv", text, "-c", "level", "--sequence", "id", "--posteriors").stdout.split()
+    assert [line.rsplit(",", 2)[0] for line in lines] == [
+        "id,Level,state",
+        "b,0.2,low",
+        "a,9,high",
+        "b,,low",
+        "a,11,high",
+    ]
+    assert float(lines[3].split(",")[-1]) == pytest.approx(0.2)
+
+
+@pytest.mark.parametrize(
+    ("text", "arguments", "message"),
+    [
+        ("a,b\n1,2\n", [], "with --column"),
+        ("a\nx\n", [], "takes numbers"),
+        ("a\n", [], "no observation"),
+        ("a,b\n1,2\n", ["-c", "c"], "not a column"),
+    ],
+)
+def test_faults(text, arguments, message, decode):
+    result = decode(LEVELS, "a.csv", text, *arguments)
+    assert result.exit_code == 1 and message in result.stderr and not result.stdout
+
+
+def test_an_impossible_sequence_gets_no_states(decode):
+    result = decode(tbn.HMM([1, 0], np.eye(2), states=["x", "y"]), "a.txt", "xx\nxy\n", "--segments")
+    assert (
+        result.stdout.split()[1:] == ["1,0,2,x", "2,0,2,"]
+        and "impossible, and have no states: 2" in result.stderr
+    )
+
+
+def test_the_plot(decode, tmp_path):
+    decode(BASES, "a.txt", "AAGG", "--plot", tmp_path / "a.png")
+    assert (tmp_path / "a.png").read_bytes().startswith(b"\x89PNG")
+    axes = decoding(BASES, "AAGG").axes[0]
+    assert axes.lines[0].get_xydata().tolist() == [[-0.5, 0], [1.5, 1], [3.5, 1]]
+    np.testing.assert_allclose(axes.images[0].get_array(), BASES.smooth("AAGG").values.T)

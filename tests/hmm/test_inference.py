@@ -1,0 +1,224 @@
+import numpy as np
+import pytest
+from hmmlearn import hmm as hmmlearn
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.special import logsumexp
+
+import tensorbn as tbn
+from tensorbn.hmm import tiles, windows
+from tests.hmm.chains import (
+    enumerated_marginals,
+    every_path,
+    evidence,
+    path_score,
+    random_model,
+    rows,
+    textbook,
+)
+
+
+def check(model, batch, scores, rtol=1e-9, **options):
+    found = [
+        getattr(model, name)(batch, **options) for name in ("log_likelihood", "filter", "smooth", "viterbi")
+    ]
+    for i, own in enumerate(scores):
+        total, filtered, smoothed, best = textbook(model, own)
+        assert_allclose([found[0][i], found[1].log_likelihood[i], found[2].log_likelihood[i]], total, rtol)
+        assert_allclose(found[1].values[i], filtered, atol=rtol)
+        assert_allclose(found[2].values[i], smoothed, atol=rtol)
+        assert_allclose([found[3].log_probability[i], path_score(model, own, found[3].states[i])], best, rtol)
+
+
+@pytest.mark.filterwarnings("ignore::tensorbn.ImpossibleRowsWarning")
+@pytest.mark.parametrize("zeros", [0, 0.5])
+def test_against_enumeration(zeros):
+    for seed in range(25):
+        rng = np.random.default_rng(seed)
+        model = random_model(rng, zeros=zeros)
+        batch = [
+            [None if rng.random() < 0.2 else int(rng.integers(4)) for _ in range(n)] for n in (5, 1, 3, 4)
+        ]
+        smoothed, filtered, decoded = model.smooth(batch), model.filter(batch), model.viterbi(batch)
+        for i, obs in enumerate(batch):
+            scores = evidence(model, obs)
+            totals = np.sort(every_path(model, scores)[1])[::-1]
+            assert_allclose(
+                [smoothed.log_likelihood[i], decoded.log_probability[i]],
+                [logsumexp(totals), totals[0]],
+                atol=1e-10,
+            )
+            if totals[0] == -np.inf:
+                assert np.isnan(smoothed.values[i]).all() and np.isnan(filtered.values[i]).all()
+                assert (decoded.states[i] == -1).all() and decoded.impossible[i]
+                continue
+            assert_allclose(smoothed.values[i], enumerated_marginals(model, scores), atol=1e-10)
+            assert_allclose(filtered.values[i][0], enumerated_marginals(model, scores[:1])[0], atol=1e-10)
+            paths = model.top_k(30, obs)
+            assert_allclose([p.log_probability for p in paths], totals[totals > -np.inf][:30], atol=1e-10)
+            assert_allclose(
+                [path_score(model, scores, p.states) for p in paths], totals[: len(paths)], atol=1e-10
+            )
+            assert len({tuple(p.states) for p in paths}) == len(paths)
+
+
+def test_against_the_unrolled_network():
+    model, obs = random_model(np.random.default_rng(0)), [2, None, 0, 3]
+    net, case = model.unroll(6), {f"Observation{t}": o for t, o in enumerate(obs)}
+    marginals, coming = net.marginals(case), model.predict(obs, steps=2)
+    assert net.log_probability(case) == pytest.approx(model.log_likelihood(obs), rel=1e-12)
+    assert_allclose(
+        [marginals[f"State{t}"].values for t in range(6)], [*model.smooth(obs).values, *coming.states]
+    )
+    assert_allclose([marginals[f"Observation{t}"].values for t in (4, 5)], coming.observations)
+
+
+@pytest.mark.parametrize("kind", ["categorical", "poisson", "diag", "full", "tied", "spherical"])
+def test_against_hmmlearn(kind):
+    rng = np.random.default_rng(0)
+    if kind == "categorical":
+        peer = hmmlearn.CategoricalHMM(3, n_features=5)
+        peer.emissionprob_ = rows(rng, 3, 5)
+    elif kind == "poisson":
+        peer = hmmlearn.PoissonHMM(3)
+        peer.lambdas_ = rng.random((3, 2)) * 9
+    else:
+        peer, full = (
+            hmmlearn.GaussianHMM(3, kind, covars_prior=0),
+            np.array([np.cov(rng.random((2, 6))) * 9 for _ in "abc"]),
+        )
+        peer.means_ = rng.normal(size=(3, 2))
+        peer.covars_ = {"diag": full[:, 0] ** 2, "full": full, "tied": full[0], "spherical": full[:, 0, 0]}[
+            kind
+        ]
+    peer.startprob_, peer.transmat_ = rows(rng, 1, 3)[0], rows(rng, 3, 3)
+    model, lengths = tbn.HMM.from_hmmlearn(peer), [90, 1, 109]
+    obs = model.sample(200, seed=1).observations.reshape(200, -1)
+    assert model.log_likelihood(obs, lengths).sum() == pytest.approx(peer.score(obs, lengths), rel=1e-9)
+    assert model.log_likelihood(obs) == pytest.approx(peer.score(obs), rel=1e-9)
+    assert model.viterbi(obs, lengths).log_probability.sum() == pytest.approx(
+        peer.decode(obs, lengths)[0], rel=1e-9
+    )
+    assert_allclose(np.vstack(model.smooth(obs, lengths).values), peer.predict_proba(obs, lengths), atol=1e-9)
+    if kind not in ("tied", "spherical"):  # these constraints are not kept
+        peer.set_params(init_params="", n_iter=3, tol=-np.inf)
+        fitted, expected = (
+            model.fit(obs, lengths, iterations=3),
+            tbn.HMM.from_hmmlearn(peer.fit(obs, lengths)),
+        )
+        assert_allclose(fitted.history, peer.monitor_.history, rtol=1e-9)
+        assert_allclose(fitted.transition, expected.transition, atol=1e-9)
+        for name in fitted.emission.parameters:
+            assert_allclose(getattr(fitted.emission, name), getattr(expected.emission, name), atol=1e-9)
+
+
+def structured(kind, rng, count=48):
+    distance = np.arange(count) - np.arange(count)[:, None]
+    scattered = rng.random((count, count)) < 0.06
+    mask = {
+        "dense": distance < count,
+        "band": abs(distance) <= 2,
+        "ring": distance % count <= 1,
+        "left to right": (distance >= 0) & (distance <= 2),
+        "sparse": scattered | (distance == 0),
+        "hub": scattered | (np.arange(count) == 7),
+    }[kind]
+    weights = mask * (rng.random((count, count)) + 0.1)
+    return tbn.HMM(rows(rng, 1, count)[0], weights / weights.sum(axis=1, keepdims=True), tbn.hmm.Scores())
+
+
+@pytest.mark.parametrize("kind", ["dense", "band", "ring", "left to right", "sparse", "hub"])
+def test_structured_transitions_with_mild_and_extreme_scores(kind):
+    rng = np.random.default_rng(0)
+    batch = [rng.normal(size=(steps, 48)) * scale for steps, scale in ((30, 1), (17, 900), (25, 1))]
+    check(structured(kind, rng), batch, batch)
+
+
+CHAINS = {
+    "mixing": [[0.5, 0.3, 0.2], [0.2, 0.5, 0.3], [0.3, 0.3, 0.4]],
+    "sticky": np.eye(3) * 0.997 + 0.001,
+    "never forgetting": np.eye(3),
+    "periodic": np.roll(np.eye(3), 1, axis=1),
+    "left to right": [[0.999, 0.001, 0], [0, 0.999, 0.001], [0, 0, 1]],
+}
+
+
+@pytest.mark.parametrize("chain", CHAINS)
+def test_long_sequences_in_windows(chain, monkeypatch):
+    rng = np.random.default_rng(1)
+    model = tbn.HMM([0.5, 0.3, 0.2], CHAINS[chain], [[0.6, 0.3, 0.1], [0.3, 0.6, 0.1], [0.4, 0.4, 0.2]])
+    batch = [model.sample(steps, seed=rng).observations for steps in (3000, 40, 1025)]
+    check(model, batch, [evidence(model, obs) for obs in batch])
+    fitted = model.fit(batch, iterations=1)
+    monkeypatch.setattr(windows, "SHORTEST_WINDOW", 4096)
+    assert_allclose(fitted.transition, model.fit(batch, iterations=1).transition, atol=1e-10)
+
+
+def test_the_shapes_for_a_gpu(monkeypatch):
+    monkeypatch.setattr(tiles, "accelerator_bytes", lambda: 2**33)
+    model = random_model(np.random.default_rng(2), states=14)
+    batch = [*model.sample(4, 300, seed=0).observations, model.sample(1500, seed=0).observations]
+    check(model, batch, [evidence(model, obs) for obs in batch])
+
+
+def test_float32():
+    model = random_model(np.random.default_rng(3))
+    batch = [model.sample(2000, seed=0).observations]
+    check(model, batch, [evidence(model, batch[0])], rtol=1e-5, dtype="float32")
+
+
+@pytest.mark.parametrize("dtype", ["float64", "float32"])
+@pytest.mark.parametrize("s", [200, 2000])
+def test_a_state_underflows_and_then_matters(s, dtype):
+    model, scores = tbn.HMM([0.5, 0.5], np.eye(2), tbn.hmm.Scores()), [[0, -s], [-s, 0], [-s, 0]]
+    assert model.log_likelihood(scores, dtype=dtype) == pytest.approx(-s - 0.693147, abs=1e-4)
+    assert_array_equal(model.viterbi(scores, dtype=dtype).states, [1, 1, 1])
+    assert_allclose(model.smooth(scores, dtype=dtype).values, [[0, 1]] * 3, atol=1e-30)
+    start = tbn.HMM([1, 0], np.full((2, 2), 0.5), tbn.hmm.Scores())
+    assert start.log_likelihood([[-s, 0]], dtype=dtype) == pytest.approx(-s)
+
+
+def test_an_impossible_sequence():
+    model = tbn.HMM([1, 0], np.eye(2), np.eye(2))
+    late = [0] * 2000 + [1] + [0] * 2000
+    assert model.log_likelihood([0, 1]) == model.log_likelihood(late) == -np.inf
+    for ask in model.viterbi, model.smooth, model.filter, model.predict, model.sample_posterior, model.fit:
+        with pytest.raises(tbn.ImpossibleEvidence):
+            ask([0, 1])
+    with pytest.warns(tbn.ImpossibleRowsWarning, match="first sequence 1"):
+        found = model.viterbi([[0, 0], late])
+    assert list(found.labels[0]) == ["0", "0"] and set(found.labels[1]) == {None}
+
+
+def test_padding_does_not_change_a_path():
+    model = tbn.HMM([0.6, 0.4], [[0.5, 0.5], [0, 1]], [[1.0], [1.0]])
+    padded = np.array([[0, -5, 99, 7], [0, 0, 0, 0]])
+    assert [s.tolist() for s in model.viterbi(padded, [1, 4]).states] == [[0], [1, 1, 1, 1]]
+
+
+def test_ragged_work_and_compilations_are_bounded(monkeypatch):
+    shapes, real = [], tiles._tile
+    monkeypatch.setattr(tiles, "_tile", lambda *a: shapes.append((*a[5].shape, a[6].max())) or real(*a))
+    model, rng = random_model(np.random.default_rng(0)), np.random.default_rng(0)
+    model.log_likelihood([np.zeros(100_000, int), *np.zeros((2000, 5), int)])
+    assert sum(lanes * steps for lanes, _, steps in shapes) < 3 * 110_000
+    shapes.clear()
+    for steps in rng.integers(1, 500, 100):
+        model.log_likelihood(np.zeros(steps, int))
+    assert len({shape[:2] for shape in shapes}) <= 7  # the powers of two from 8 to 512
+
+
+def test_a_plain_markov_chain():
+    chain = tbn.HMM([1, 0], [[0.9, 0.1], [0.3, 0.7]], states=["sun", "rain"])
+    assert_allclose(chain.predict(steps=3).states[:, 0], [1, 0.9, 0.84])
+    assert_allclose(chain.predict(["sun", "rain"]).observations, [[0.3, 0.7]])
+    assert chain.log_likelihood(["sun", None, "rain"]) == pytest.approx(np.log(0.16))
+    assert chain.unroll(2).variables == ("State0", "State1")
+
+
+def test_missing_dimensions_are_integrated_out():
+    means, matrices = [[0, 1], [2, 3]], [[[2, 1], [1, 3]], [[1, 0.5], [0.5, 4]]]
+    start, moves = [0.4, 0.6], [[0.7, 0.3], [0.2, 0.8]]
+    expected = tbn.HMM(start, moves, tbn.hmm.Gaussian([1, 3], [3, 4])).log_likelihood([0.5, None, 2.0])
+    for spread in matrices, [[2, 3], [1, 4]]:
+        model = tbn.HMM(start, moves, tbn.hmm.Gaussian(means, spread))
+        assert model.log_likelihood([[np.nan, 0.5], None, [None, 2.0]]) == pytest.approx(expected, rel=1e-12)

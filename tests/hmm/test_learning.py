@@ -1,0 +1,148 @@
+"""Sampling, learning, streaming and saving."""
+
+import itertools
+import pickle
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.stats import chisquare
+
+import tensorbn as tbn
+from tensorbn.hmm import Gaussian, Poisson, Scores, paths, stream
+from tests.hmm.chains import every_path, evidence, path_score, random_model
+
+START, MOVES = [0.6, 0.4], [[0.9, 0.1], [0.2, 0.8]]
+FULL = Gaussian([[0, 0], [4, 3]], [[[1, 0.6], [0.6, 1]], [[2, -1], [-1, 1]]])
+
+
+def assert_drawn_from(draws, outcomes, weights):
+    counts = np.array([(draws == outcome).all(axis=1).sum() for outcome in outcomes])
+    assert not counts[weights == 0].any()
+    assert chisquare(counts[weights > 0], weights[weights > 0] / weights.sum() * len(draws)).pvalue > 1e-3
+
+
+@pytest.mark.parametrize("entries", [2**20, 2**17])
+def test_samples_follow_the_model(entries, monkeypatch):
+    monkeypatch.setattr(paths, "BLOCK_ENTRIES", entries)
+    model, obs = random_model(np.random.default_rng(1), zeros=0.2), [0, None, 2]
+    outcomes, totals = every_path(model, evidence(model, obs))
+    assert_drawn_from(model.sample_posterior(obs, 20_000, seed=0), outcomes, np.exp(totals))
+    drawn = model.sample(3, 20_000, seed=0)
+    assert_drawn_from(drawn.states, outcomes, np.exp(every_path(model, np.zeros((3, 3)))[1]))
+    texts = np.array(list(itertools.product(range(4), repeat=3)))
+    assert_drawn_from(drawn.observations, texts, np.exp(model.log_likelihood(texts)))
+    assert_array_equal(model.sample(3, 20_000, seed=0).states, drawn.states)
+
+
+@pytest.mark.parametrize(
+    "emission", [FULL, Gaussian([0, 5], [1, 2]), Poisson([2, 12])], ids=["full", "diagonal", "poisson"]
+)
+def test_fit_recovers_a_model_from_data_with_gaps(emission):
+    truth, rng = tbn.HMM(START, MOVES, emission), np.random.default_rng(0)
+    obs, states = truth.sample(200, 200, seed=0)
+    obs = np.where(rng.random(obs.shape) < 0.2, np.nan, obs)
+    name = emission.parameters[0]
+    blurred = type(emission)(
+        getattr(emission, name) * 0.5 + 1, *(getattr(emission, p) for p in emission.parameters[1:])
+    )
+    fitted = tbn.HMM([0.5, 0.5], np.full((2, 2), 0.5), blurred).fit(obs)
+    assert np.diff(fitted.history).min() > -1e-8
+    kind = "full-gaussian" if emission is FULL else type(emission).__name__.lower()
+    for model in fitted, tbn.HMM.from_labelled(obs, states, emission=kind):
+        assert_allclose(model.transition, MOVES, atol=0.03)
+        for parameter in emission.parameters:
+            assert_allclose(getattr(model.emission, parameter), getattr(emission, parameter), atol=0.15)
+
+
+def test_restarts_leave_a_symmetric_start_and_are_seeded():
+    obs = tbn.HMM(START, MOVES, [[0.9, 0.1], [0.1, 0.9]]).sample(400, seed=0).observations
+    flat = tbn.HMM([0.5, 0.5], np.full((2, 2), 0.5), np.full((2, 2), 0.5))
+    found = flat.fit(obs, restarts=3, iterations=40)
+    assert found.log_likelihood(obs) > flat.fit(obs).log_likelihood(obs) + 20
+    assert_array_equal(found.transition, flat.fit(obs, restarts=3, iterations=40).transition)
+    numbers = tbn.HMM(START, MOVES, Gaussian([0, 0], [1, 1])).fit([0, 0.1, 0, 9, 9.1, 9] * 5, restarts=3)
+    assert_allclose(sorted(numbers.emission.means[:, 0]), [0.033, 9.033], atol=1e-3)
+
+
+def test_zeros_stay_zero_and_an_unused_state_is_kept():
+    model = tbn.HMM([1, 0], [[1, 0], [0.3, 0.7]], [[0.5, 0.5], [0.2, 0.8]])
+    assert_allclose(model.fit([0, 0, 0, 1]).emission.probabilities, [[0.75, 0.25], [0.2, 0.8]])
+    assert_allclose(model.fit([0, 0, 0, 1], prior=1).transition, [[1, 0], [0.5, 0.5]])
+
+
+def test_counting():
+    model = tbn.HMM.from_labelled([["a", "b", None], ["b", "b"]], [["X", "Y", "Y"], ["X", "X"]], prior=1)
+    assert (model.states, model.symbols) == (("X", "Y"), ("a", "b"))
+    assert_allclose(model.initial, [3 / 4, 1 / 4])
+    assert_allclose(model.transition, [[2 / 4, 2 / 4], [1 / 3, 2 / 3]])
+    assert_allclose(model.emission.probabilities, [[2 / 5, 3 / 5], [1 / 3, 2 / 3]])
+    with pytest.raises(tbn.EvidenceError, match="laid out as"):
+        tbn.HMM.from_labelled([["a", "b"], ["a"]], [["X"], ["X", "Y"]])
+
+
+@pytest.mark.parametrize("zeros", [0, 0.3])
+def test_a_stream_gives_what_the_whole_sequence_does(zeros):
+    model = random_model(np.random.default_rng(5), zeros=zeros)
+    obs, online = model.sample(1500, seed=0).observations, model.stream()
+    updates = [online.update(piece) for piece in np.split(obs, [1, 2, 2, 30, 1400, 1401])]
+    assert online.log_likelihood == pytest.approx(model.log_likelihood(obs), rel=1e-12)
+    assert_allclose(np.vstack([u.filtered for u in updates]), model.filter(obs).values, atol=1e-11)
+    rest = online.finish()
+    path = np.concatenate([*(u.states for u in updates), rest])
+    assert len(rest) < 50 and len(path) == len(obs)
+    assert path_score(model, evidence(model, obs), path) == pytest.approx(
+        model.viterbi(obs).log_probability, rel=1e-12
+    )
+
+
+def test_a_stream_that_cannot_decide(monkeypatch):
+    monkeypatch.setattr(stream, "MAX_PENDING_ENTRIES", 100)
+    model = tbn.HMM(START, np.eye(2), [[1, 0], [1, 0]])
+    hasty, exact = model.stream(max_delay=3), model.stream()
+    assert [len(hasty.update([0] * 60).states) for _ in range(3)] == [57, 60, 60]
+    with pytest.raises(tbn.ImpossibleEvidence):
+        exact.update([1])
+    assert not len(exact.update([0] * 60).states)
+    with pytest.raises(tbn.TooLarge, match="max_delay"):
+        exact.update([0])
+
+
+@pytest.mark.parametrize(
+    "emission", [[[1 / 3, 2 / 3], [0.1, 0.9]], FULL, Poisson([0.1, 7]), Scores(), None], ids=range(5)
+)
+def test_a_model_is_saved_whole(emission, tmp_path):
+    model = tbn.HMM(START, MOVES, emission, ["é", 'b"'], "xy" if isinstance(emission, list) else None)
+    model.write(tmp_path / "m.json.gz")
+    for twin in tbn.read(tmp_path / "m.json.gz"), pickle.loads(pickle.dumps(model)):
+        assert (twin.states, twin.symbols, type(twin.emission)) == (
+            model.states,
+            model.symbols,
+            type(model.emission),
+        )
+        assert_array_equal(twin.transition, model.transition)
+        for name in model.emission.parameters if model.emission else ():
+            assert_array_equal(getattr(twin.emission, name), getattr(model.emission, name))
+
+
+VERSION_1 = """{"format": "tensorbn-hmm", "version": 1, "states": ["a"], "symbols": ["x", "y"],
+"initial": [1.0], "transition": [[1.0]],
+"emission": {"kind": "categorical", "probabilities": [[0.25, 0.75]]}}"""
+
+
+def test_version_1_opens_and_faults_are_named(tmp_path):
+    (path := tmp_path / "m.json").write_text(VERSION_1)
+    assert tbn.read(path).log_likelihood("y") == pytest.approx(np.log(0.75))
+    faults = {
+        VERSION_1[:-9]: "line 3",
+        VERSION_1.replace('"version": 1', '"version": 2'): "Upgrade",
+        VERSION_1.replace("0.25", "0.5"): "emission, row 0",
+        VERSION_1.replace("categorical", "beta"): "kinds",
+        VERSION_1.replace('"initial": [1.0],', ""): "initial",
+        VERSION_1.replace("symbols", "symbol"): "fields",
+        "[" * 100_000: "nesting",
+    }
+    for text, message in faults.items():
+        path.write_text(text)
+        with pytest.raises(tbn.FormatError, match=message):
+            tbn.read(path)
