@@ -11,6 +11,7 @@ from tensorbn import HMM, EvidenceError, FormatError
 from tensorbn.cli.scoring import unmarked
 from tensorbn.evidence.columns import factorise
 from tensorbn.evidence.names import Names, listed
+from tensorbn.hmm.observations import width
 from tensorbn.io.sequences import is_fasta, read_fasta, read_lines
 from tensorbn.io.tables import PARQUET, open_table
 from tensorbn.io.text import extension
@@ -27,10 +28,11 @@ class Observed(NamedTuple):
 
 
 def read_observed(model: HMM, path: Path, columns: Sequence[str], sequence: str | None) -> Observed:
+    symbols = Names(model.symbols or (), "symbol")
     if columns or sequence or extension(path)[0] in ("csv", "tsv", *PARQUET):
         table, cells, groups, names = _from_table(path, columns, sequence)
     else:
-        letters = bool(model.symbols) and all(len(symbol) == 1 for symbol in model.symbols or ())
+        letters = "".join(symbols.names) if all(len(name) == 1 for name in symbols.names) else ""
         records = list(read_fasta(path) if is_fasta(path) else read_lines(path, letters))
         names, counts = [name for name, _ in records], np.array([len(steps) for _, steps in records], int)
         groups = np.arange(len(names), dtype=np.int32).repeat(counts)
@@ -41,9 +43,8 @@ def read_observed(model: HMM, path: Path, columns: Sequence[str], sequence: str 
     if not len(table):
         raise FormatError(f"{path} holds no observation.")
     order = np.argsort(groups, kind="stable")
-    symbols = Names(model.symbols or (), "symbol")
-    if model.symbols and len(cells) > 1:
-        raise EvidenceError("The model's observations are symbols. Give one --column.")
+    if len(cells) != (wanted := width(model.emission, len(model.states))):
+        raise EvidenceError(f"An observation has {wanted} value(s). Give a table, and as many --column.")
     cleaned = [unmarked(column, symbols).take(order) for column in cells]
     obs = cleaned[0] if model.symbols else np.stack([_numbers(path, column) for column in cleaned], axis=1)
     return Observed(obs, np.bincount(groups, minlength=len(names)), names, table, order)

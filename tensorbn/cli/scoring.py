@@ -19,9 +19,8 @@ from tensorbn.evidence.names import Names, Schema
 from tensorbn.inference.progress import progress_bar
 from tensorbn.inference.settings import Options
 from tensorbn.io.tables import open_table, pieces, table_writer
+from tensorbn.io.text import MISSING_MARKS
 
-# In a file these cells are unobserved, in any letter case, unless the variable has such a state.
-MISSING_MARKS = frozenset({"", "na", "nan", "?"})
 # What a probability adds to a row while it is written: the number, and its text.
 PROBABILITY_BYTES = 40
 

@@ -123,8 +123,8 @@ def sweep(
             vector, scale = vector * inverse, None
             exponents += jnp.where(active, biased - (numbers.maxexp - 1), 0)
             unsafe |= active & risk
-        elif semiring is MAX_SUM and numbers.bits == 64:
-            scale = None  # the sums cannot overflow, and float64 has digits to spare
+        elif semiring is MAX_SUM and numbers.bits == 64 and lanes.table is not None:
+            scale = None  # a table's logarithms are bounded, so float64 has digits to spare
         else:
             scale = jax.lax.stop_gradient(over_states("maximum", vector))
             scale = jnp.where(active & (scale > -math.inf), scale, 0)

@@ -19,7 +19,7 @@ def names_in(obs: Any, lengths: Any) -> list[str]:
     used = [values[i] for i in np.unique(positions) if i >= 0 and not is_null(values[i])]
     if not used:
         raise EvidenceError("There is nothing to count. Give at least one labelled observation.")
-    if any(isinstance(value, str) for value in used):
+    if any(isinstance(value, str | bool | np.bool_) for value in used):
         return sorted(set(map(str, used)))
     return [str(int(value) if value == int(value) else value) for value in sorted(set(used))]
 
@@ -40,10 +40,9 @@ def encoded_labels(labels: Any, lengths: Any, states: Sequence[str]) -> Sequence
 def blank_emission(kind: str, states: int, obs: Any, labels: Sequences) -> Emission:
     """For numbers. Each label goes with one observation, which shows how many dimensions there are."""
     first = int(labels.lengths.argmax())
-    is_nested = labels.layout != "one" and len(obs) == len(labels.lengths) != labels.lengths.sum()
-    width = (
-        np.size(obs[first]) // labels.lengths[first] if is_nested else np.size(obs) // labels.lengths.sum()
-    )
+    is_nested = labels.layout != "one" and len(obs) == len(labels.lengths)
+    steps = np.asarray(obs[first] if is_nested else obs)
+    width = steps.shape[-1] if steps.ndim > 1 else 1
     ones = np.ones((states, max(width, 1)))
     if kind == "poisson":
         return Poisson(ones)

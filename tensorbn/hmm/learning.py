@@ -58,7 +58,7 @@ def restarted(model: Solver, sequences: Sequences, rng: np.random.Generator) -> 
     data, emission = sequences.data, model.emission
     if isinstance(emission, Categorical):
         emission = Categorical(scattered(emission.probabilities))
-    else:
+    elif emission.parameters:
         # Each state takes the observations nearest to one of them, and a little of all the others.
         cells = np.nan_to_num(
             (data - np.nan_to_num(data).mean(axis=0)) / (np.nan_to_num(data).std(axis=0) + 1e-300)

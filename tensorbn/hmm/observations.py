@@ -9,6 +9,7 @@ import numpy as np
 from tensorbn.engine.semiring import Array
 from tensorbn.errors import EvidenceError
 from tensorbn.evidence.columns import factorise
+from tensorbn.evidence.frames import is_column
 from tensorbn.evidence.names import Names, is_null, shown
 from tensorbn.hmm.emissions import Categorical, Emission, Scores
 from tensorbn.hmm.sequences import Sequences, unpack
@@ -16,25 +17,37 @@ from tensorbn.hmm.sequences import Sequences, unpack
 _UNKNOWN = -1
 
 
+def width(emission: Emission | None, states: int) -> int:
+    """How many values one observation has."""
+    if emission is None or isinstance(emission, Categorical):
+        return 1
+    return states if isinstance(emission, Scores) else int(emission.expected().shape[1])
+
+
 def encode(
     emission: Emission, states: int, symbols: Names | None, obs: Any, lengths: Any, unknown: object
 ) -> Sequences:
     if not isinstance(emission, Categorical):
-        width = states if isinstance(emission, Scores) else emission.expected().shape[1]
-        return _numbers(emission, unpack(obs, lengths, width), width)
-    sequences = unpack(obs, lengths, 1, is_text_batch(obs, symbols))
+        count = width(emission, states)
+        return _numbers(emission, unpack(obs, lengths, count), count)
+    is_batch = _is_text_batch(obs, symbols)
+    sequences = unpack(list(obs) if is_batch else obs, lengths, 1, is_batch)
     return replace(sequences, data=_codes(sequences, emission.probabilities.shape[1], symbols, unknown))
 
 
-def is_text_batch(obs: Any, symbols: Names | None) -> bool:
-    """A list of strings is one sequence of symbols, unless symbols are letters and some string is not."""
-    return (
-        isinstance(obs, list | tuple)
-        and isinstance(next(iter(obs), None), str)
-        and (symbols is None or all(len(name) == 1 for name in symbols.names))
-        and all(isinstance(item, str) for item in obs)
-        and any(len(item.strip()) != 1 and len(item) != 1 for item in obs)
-    )
+def _is_word(value: object) -> bool:
+    return isinstance(value, str) and len(value.strip()) > 1
+
+
+def _has_letters(symbols: Names | None) -> bool:
+    return symbols is not None and all(len(name) == 1 for name in symbols.names)
+
+
+def _is_text_batch(obs: Any, symbols: Names | None) -> bool:
+    """A column of strings is one sequence of symbols, unless symbols are letters and a string is longer."""
+    if not (is_column(obs) and isinstance(next(iter(obs), None), str) and _has_letters(symbols)):
+        return False
+    return any(map(_is_word, distinct(obs)[1])) and all(isinstance(item, str) for item in obs)
 
 
 def distinct(steps: Any) -> tuple[Array, list[Any]]:
@@ -59,7 +72,8 @@ def _codes(sequences: Sequences, count: int, symbols: Names | None, unknown: obj
     ):
         return steps.astype(kind)
 
-    def code(value: object) -> int:
+    def code(value: Any) -> int:
+        value = value.item() if getattr(value, "ndim", 1) == 0 and not is_null(value) else value
         if is_null(value):
             return count
         if symbols:
@@ -68,7 +82,7 @@ def _codes(sequences: Sequences, count: int, symbols: Names | None, unknown: obj
         number = (
             isinstance(value, Real | np.bool_) and 0 <= float(value) < count and float(value).is_integer()
         )
-        return int(float(value)) if number else _UNKNOWN  # type: ignore[arg-type]
+        return int(float(value)) if number else _UNKNOWN
 
     def complaint(value: object) -> str:
         if symbols:
@@ -79,9 +93,19 @@ def _codes(sequences: Sequences, count: int, symbols: Names | None, unknown: obj
     if unknown is not None and substitute == _UNKNOWN:
         raise EvidenceError(f'unknown= must be "missing" or a symbol: {complaint(unknown)}')
     positions, values = distinct(steps)
+    letters = _has_letters(symbols)
+    # These are mistakes of layout, which `unknown=` must not turn into missing observations.
+    for position, value in enumerate(values if unknown is not None else ()):
+        foreign = (
+            isinstance(value, bytes)
+            or (letters and _is_word(value))
+            or (isinstance(value, str) and not symbols)
+        )
+        if foreign and (found := positions == position).any():
+            raise EvidenceError(f"{sequences.place(int(found.argmax()))}: {complaint(value)}")
     # Where an unknown word is allowed, "Bush" is one, and not a loose match for "bush".
     # Letters still match in either case, as in a soft-masked genome.
-    strict = symbols is not None and unknown is not None and any(len(name) > 1 for name in symbols.names)
+    strict = symbols is not None and unknown is not None and not letters
     exact = symbols.exact if symbols else {}
     recoding = np.array(
         [exact.get(v, _UNKNOWN) if isinstance(v, str) and (strict or v in exact) else code(v) for v in values]
@@ -98,7 +122,7 @@ def _codes(sequences: Sequences, count: int, symbols: Names | None, unknown: obj
     return codes
 
 
-def _numbers(emission: Emission, sequences: Sequences, width: int) -> Sequences:
+def _numbers(emission: Emission, sequences: Sequences, dimensions: int) -> Sequences:
     steps = sequences.data
     try:
         if np.ma.isMaskedArray(steps):
@@ -111,7 +135,7 @@ def _numbers(emission: Emission, sequences: Sequences, width: int) -> Sequences:
         raise EvidenceError(
             f"Observations for {type(emission).__name__} must be numbers, or None or NaN."
         ) from None
-    data = data.reshape(-1, width)
+    data = data.reshape(-1, dimensions)
     invalid, wanted = emission.invalid(data)
     if invalid.any():
         step, dimension = np.argwhere(invalid)[0]

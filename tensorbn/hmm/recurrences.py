@@ -62,7 +62,7 @@ def run(task: Task, semiring: Semiring, watch: bool, chain: Chain, lanes: Lanes,
         return vector if semiring is MAX_SUM else _log_normalised(logarithm(vector) if scaled else vector)
 
     shift = 0.0
-    if scaled and lanes.table is None:
+    if lanes.table is None:  # so that an outlier neither underflows nor swamps the digits of other steps
         peaks = jax.lax.stop_gradient(over_states("maximum", lanes.cells))
         peaks = jnp.where(peaks > -math.inf, peaks, 0)
         lanes, shift = lanes._replace(cells=linear(lanes.cells - peaks[:, None])), over_time(peaks)

@@ -56,11 +56,13 @@ def unpack(obs: Any, lengths: Any, width: int, is_text_batch: bool = False) -> S
     if isinstance(obs, list | tuple) and (is_text_batch or _depth(obs) > (width > 1)):
         if lengths is None:
             return _from_list(obs, width)
+        obs = [_steps(sequence, width) for sequence in obs]
         if len(set(map(len, obs))) > 1:
             raise EvidenceError(
                 "lengths= is for padded or concatenated observations. Drop it for a list of sequences."
             )
-        obs = np.array([list(sequence) for sequence in obs], object)
+        arrays = [s if isinstance(s, np.ndarray) else np.array(list(s), object) for s in obs]
+        obs = np.ma.stack(arrays) if any(map(np.ma.isMaskedArray, arrays)) else np.stack(arrays)
     if not isinstance(obs, np.ndarray) and width > 1:
         obs = _steps(obs, width)
     if isinstance(obs, np.ndarray):
@@ -94,12 +96,13 @@ def _steps(sequence: Any, width: int) -> Any:
     """One sequence, with no axis for a single dimension."""
     if not (_is_sequence(sequence) or isinstance(sequence, str)):
         raise EvidenceError(f"The observations mix sequences with single values, such as {sequence!r}.")
-    if width == 1 and not hasattr(sequence, "ndim") and _is_flat(sequence):
+    if width == 1 and (isinstance(sequence, str) or (not hasattr(sequence, "ndim") and _is_flat(sequence))):
         return sequence
     if isinstance(sequence, list | tuple):
         sequence = [[None] * width if step is None else step for step in sequence]
     try:
-        steps = np.asanyarray(sequence)
+        masked = isinstance(sequence, list) and any(map(np.ma.isMaskedArray, sequence))
+        steps = np.ma.stack(sequence) if masked else np.asanyarray(sequence)
     except ValueError:
         raise EvidenceError(f"Each observation must have {width} number(s).") from None
     if len(steps) and steps.shape[1:] != (width,) and (width > 1 or steps.ndim > 1):

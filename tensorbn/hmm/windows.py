@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tensorbn.engine.semiring import MAX_SUM, Array
+from tensorbn.hmm.emissions import Categorical
 from tensorbn.hmm.recurrences import Edges, Task, Window
 from tensorbn.hmm.tiles import FEWEST_LANES, VECTOR_LANES, Runner, Spans
 
@@ -129,9 +130,8 @@ class _Joiner(NamedTuple):
         wrong = []
         for guesses, takers, passed, givers in sides[: 1 + self.two_way]:
             tolerance = ROUNDINGS * np.finfo(guesses.dtype).eps if guesses.itemsize == 8 else 1e-5
-            if (
-                self.runner.semiring is MAX_SUM and guesses.itemsize == 8
-            ):  # unscaled sums, as large as the score
+            # These sums are not scaled, so their rounding grows with the score.
+            if self.runner.semiring is MAX_SUM and isinstance(self.runner.emission, Categorical):
                 tolerance += 64 * np.finfo(float).eps * np.nan_to_num(abs(window.score[givers]), posinf=0)
             differ = ~np.isclose(
                 guesses[:, takers],

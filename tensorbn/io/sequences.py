@@ -4,10 +4,12 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from tensorbn.errors import FormatError
-from tensorbn.io.text import open_text
+from tensorbn.io.text import MISSING_MARKS, open_text
 
 
 def is_fasta(path: Path) -> bool:
+    if not path.is_file():  # a pipe would lose what is read here
+        raise FormatError(f"{path} is not a file. Save the sequences to one, and give its path.")
     with open_text(path) as stream:
         return next((line.lstrip()[0] for line in stream if line.strip()[:1] not in ("", ";")), "") == ">"
 
@@ -29,9 +31,22 @@ def read_fasta(path: Path) -> Iterator[tuple[str, str]]:
     yield name, "".join(parts)
 
 
-def read_lines(path: Path, letters: bool) -> Iterator[tuple[str, str | list[str]]]:
-    """Each line's number and its words, or with `letters` its characters. Blank lines are passed over."""
+def read_lines(path: Path, letters: str) -> Iterator[tuple[str, str | list[str]]]:
+    """Each line's number and its words, or if the symbols are `letters` its characters."""
+    alphabet = set(letters.casefold())
+
+    def characters(word: str) -> list[str]:
+        folded = word.casefold()
+        return [word] if folded in MISSING_MARKS and not alphabet.issuperset(folded) else list(word)
+
     with open_text(path) as stream:
         for number, line in enumerate(stream, 1):
-            if words := line.split():
-                yield str(number), "".join(words) if letters else words
+            if not line.strip():
+                continue
+            if any(map(str.isspace, letters)):
+                yield str(number), line.rstrip("\n")
+            else:
+                yield (
+                    str(number),
+                    [c for word in line.split() for c in characters(word)] if letters else line.split(),
+                )

@@ -9,6 +9,9 @@ from typing import TextIO
 
 from tensorbn.errors import FormatError
 
+# In a file these cells are unobserved, in any letter case, unless a state or symbol has that name.
+MISSING_MARKS = frozenset({"", "na", "nan", "?"})
+
 
 def extension(path: Path) -> tuple[str, bool]:
     """The extension that names the file's format, and whether `.gz` follows it."""

@@ -87,3 +87,13 @@ def test_the_plot(decode, tmp_path):
     axes = decoding(BASES, "AAGG").axes[0]
     assert axes.lines[0].get_xydata().tolist() == [[-0.5, 0], [1.5, 1], [3.5, 1]]
     np.testing.assert_allclose(axes.images[0].get_array(), BASES.smooth("AAGG").values.T)
+
+
+def test_marks_are_one_step_and_a_space_may_be_a_symbol(decode):
+    assert len(decode(BASES, "a.txt", "A NA T nan\n").stdout.split()) == 1 + 4
+    chain = tbn.HMM([0.5, 0.5], STICKY, states=["a", " "])
+    assert len(decode(chain, "a.txt", "a aa\n").stdout.splitlines()) == 1 + 4
+
+
+def test_the_columns_must_be_as_many_as_the_dimensions(decode):
+    assert "has 1 value(s)" in decode(LEVELS, "a.csv", "a,b\n1,2\n", "-c", "a", "-c", "b").stderr

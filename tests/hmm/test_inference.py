@@ -222,3 +222,10 @@ def test_missing_dimensions_are_integrated_out():
     for spread in matrices, [[2, 3], [1, 4]]:
         model = tbn.HMM(start, moves, tbn.hmm.Gaussian(means, spread))
         assert model.log_likelihood([[np.nan, 0.5], None, [None, 2.0]]) == pytest.approx(expected, rel=1e-12)
+
+
+@pytest.mark.parametrize("repeats", [2, 300])
+def test_an_outlier_does_not_swamp_the_other_steps(repeats):
+    model = tbn.HMM([0.5, 0.5], [[0.9, 0.1], [0.2, 0.8]], tbn.hmm.Gaussian([0, 3], [1, 1]))
+    runs = np.tile([0] * 5 + [1] * 5, repeats)
+    assert_array_equal(model.viterbi(np.r_[0, 999_999_999, 3 * runs]).states[2:], runs)

@@ -146,3 +146,11 @@ def test_version_1_opens_and_faults_are_named(tmp_path):
         path.write_text(text)
         with pytest.raises(tbn.FormatError, match=message):
             tbn.read(path)
+
+
+@pytest.mark.parametrize("shape", [(2, 10), (2, 10, 3)])
+def test_counting_from_a_padded_batch_with_boolean_labels(shape):
+    obs, labels = np.random.default_rng(0).normal(size=shape), np.arange(20).reshape(2, 10) >= 10
+    model = tbn.HMM.from_labelled(obs, labels, [7, 5], emission="gaussian")
+    assert model.states == ("False", "True")
+    assert_allclose(model.emission.means.ravel(), np.ravel([obs[0, :7].mean(0), obs[1, :5].mean(0)]))

@@ -1,3 +1,4 @@
+import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -125,3 +126,26 @@ def test_bad_observations(model, obs, lengths, message):
 def test_bad_models(build, message):
     with pytest.raises(tbn.ModelError, match=message):
         build()
+
+
+@pytest.mark.parametrize("make", [list, np.array, pd.Series, pl.Series])
+def test_a_column_of_texts_is_a_batch_even_if_unknown_symbols_are_allowed(make):
+    assert_allclose(LETTERS.log_likelihood(make(["B", "AC"]), unknown="missing"), [SINGLE, PAIR])
+
+
+@pytest.mark.parametrize(
+    ("model", "obs"), [(LETTERS, ["AC", None]), (LETTERS, np.array([b"A"])), (CODES, "AC")]
+)
+def test_a_wrong_layout_is_not_taken_for_unknown_symbols(model, obs):
+    with pytest.raises(tbn.EvidenceError, match="position 0"):
+        model.log_likelihood(obs, unknown="missing")
+
+
+def test_jax_scalars_and_masked_rows():
+    assert CODES.log_likelihood(list(jnp.array([0, 2]))) == pytest.approx(PAIR)
+    model = tbn.HMM(START, MOVES, Gaussian([[0, 0], [3, 3]], np.ones((2, 2))))
+    masked = np.ma.array([[0, 1.0], [99, 1]], mask=[[0, 0], [1, 0]])
+    assert model.log_likelihood(list(masked)) == model.log_likelihood([[0, 1], [None, 1]])
+    assert model.log_likelihood([[[0, 1], None], [[0, 1], [0, 0]]], [1, 2])[0] == pytest.approx(
+        model.log_likelihood([[0, 1]])
+    )
