@@ -16,7 +16,8 @@ from tensorbn.examples import example
 from tensorbn.inference.posterior import Posterior
 from tensorbn.model.cpt import CPT
 from tensorbn.model.factor import Factor
-from tensorbn.network import BayesianNetwork
+from tensorbn.model.noisy import NoisyMax, NoisyOr
+from tensorbn.network import BayesianNetwork, MarkovNetwork
 from tensorbn.planning.heuristics import MinFill
 from tensorbn.planning.plan import Plan
 from tensorbn.reading import read
@@ -36,8 +37,11 @@ __all__ = [
     "FormatError",
     "ImpossibleEvidence",
     "ImpossibleRowsWarning",
+    "MarkovNetwork",
     "MinFill",
     "ModelError",
+    "NoisyMax",
+    "NoisyOr",
     "Plan",
     "Posterior",
     "TensorBNError",

@@ -1,42 +1,28 @@
-"""The public network class: a thin front over the stages of a query."""
+"""The two kinds of network, and what is particular to each."""
 
+import math
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 from types import MappingProxyType
-from typing import Any, NoReturn, Unpack
+from typing import Any, Self
 
-import numpy as np
-from numpy.typing import NDArray
-
-from tensorbn.errors import EvidenceError, TooLarge
-from tensorbn.evidence.names import Schema
-from tensorbn.inference.answer import answer
-from tensorbn.inference.planner import explicit_plan
-from tensorbn.inference.posterior import Posterior
+from tensorbn.errors import ModelError
 from tensorbn.inference.settings import Options
-from tensorbn.inference.tensors import Question, Tensors
+from tensorbn.inference.tensors import Tensors, of_cpts, of_factors
 from tensorbn.model.cpt import CPT
 from tensorbn.model.factor import Factor
 from tensorbn.model.graph import checked_graph
-from tensorbn.planning.plan import Plan, Scope
-from tensorbn.planning.search import Optimize
-
-# NumPy's arrays have at most 64 axes, and one may be for rows.
-MAX_AXES = 63
+from tensorbn.model.markov import checked_factors
+from tensorbn.queries import Network, Variables
 
 
-class BayesianNetwork:
-    """An immutable discrete Bayesian network, from its CPTs in any order. Threads may share one.
+class BayesianNetwork(Network):
+    """A directed network, from its CPTs in any order."""
 
-    In each query, `evidence` is one case, as a mapping from variable to state, or a table of cases: a
-    pandas, Polars or PyArrow frame, or a mapping of columns. A null cell is unobserved. A table adds a
-    leading row axis to the result.
-    """
-
-    variables: tuple[str, ...]
-    states: Mapping[str, tuple[str, ...]]
     parents: Mapping[str, tuple[str, ...]]
     cpts: Mapping[str, CPT]
+    history: tuple[float, ...] = ()
+    """Of a fitted network: the objective at each iteration."""
 
     def __init__(self, cpts: Iterable[CPT]) -> None:
         tables = checked_graph(cpts)
@@ -47,76 +33,149 @@ class BayesianNetwork:
             cpts=MappingProxyType(tables),
         )
 
-    def query(
-        self, variables: str | Iterable[str], evidence: Any = None, **options: Unpack[Options]
-    ) -> Posterior:
-        """The posterior of one variable, or the joint posterior of several with axes in the order given."""
-        positions = self._schema.positions(variables)
-        if not positions:
-            raise EvidenceError("A query needs a variable. For P(evidence), use log_probability.")
-        if len(positions) > MAX_AXES:
-            raise TooLarge(f"A joint can have at most {MAX_AXES} variables. For each alone, use marginals.")
-        found, _, origin = answer(
-            self._schema, self._tensors, Question(self._scope(positions)), evidence, options
-        )
-        return Posterior(found[0], self._schema, positions, origin)
+    @classmethod
+    def from_edges(cls, edges: Iterable[tuple[str, str]], data: Any, **settings: Any) -> Self:
+        """A network with these (parent, child) arcs, whose states and tables are learned from a table."""
+        from tensorbn.learning.edges import from_edges
 
-    def marginals(
-        self, evidence: Any = None, variables: str | Iterable[str] | None = None, **options: Unpack[Options]
-    ) -> dict[str, Posterior]:
-        """The posterior of every variable, or of those named, from one pass up and down the network."""
-        schema = self._schema
-        positions = range(len(self.variables)) if variables is None else schema.positions(variables)
-        found, _, origin = answer(
-            schema, self._tensors, Question(wanted=self._scope(positions)), evidence, options
-        )
-        return {
-            self.variables[p]: Posterior(values, schema, [p], origin) for p, values in zip(positions, found)
-        }
+        return cls._learned(*from_edges(edges, data, **settings))
 
-    def log_probability(
-        self, evidence: Any = None, **options: Unpack[Options]
-    ) -> float | NDArray[np.float64]:
-        """The natural logarithm of P(evidence), which is -inf for impossible evidence."""
-        _, log_total, origin = answer(self._schema, self._tensors, Question(), evidence, options)
-        # Rounding can put a certainty a little above 0.
-        return np.minimum(log_total, 0.0, out=log_total) if origin else min(float(log_total), 0.0)
+    @classmethod
+    def from_joint(cls, joint: Factor, order: Iterable[str] | None = None) -> Self:
+        """The chain rule's factorisation of a joint, with each variable given the fewest earlier ones."""
+        from tensorbn.model.chain_rule import factorise
 
-    def plan(
-        self,
-        variables: str | Iterable[str] = (),
-        observed: str | Iterable[str] = (),
-        optimize: Optimize = "auto",
-        prune: bool = True,
-    ) -> Plan:
-        """The einsum and contraction path for a query with these variables observed. Computes no table."""
-        output, given = (self._scope(self._schema.positions(names)) for names in (variables, observed))
-        return explicit_plan(self._tensors, Question(output), given, optimize, prune)
+        return cls(factorise(joint, order))
+
+    def fit(self, data: Any, **settings: Any) -> Self:
+        """The same graph, with its tables learned from a table of cases."""
+        from tensorbn.learning.fit import fit
+
+        return self._learned(*fit(self.cpts, data, **settings))
+
+    def do(self, interventions: Mapping[str, Any]) -> Self:
+        """The network in which these variables are set to these states, whatever their parents do."""
+        cpts = dict(self.cpts)
+        for position, state in zip(self._schema.positions(interventions), interventions.values()):
+            name, code = self.variables[position], self._schema.states[position].position(state)
+            cpts[name] = CPT(name, [i == code for i in range(len(self.states[name]))], (), self.states[name])
+        return type(self)(cpts.values())
+
+    def d_separated(self, first: Variables, second: Variables, given: Variables = ()) -> bool:
+        """Whether the graph makes the two sets of variables independent once `given` is observed."""
+        from tensorbn.model.independence import d_separated
+
+        return d_separated(self.parents, *map(self._names, (first, second, given)))
+
+    def markov_blanket(self, variable: str) -> frozenset[str]:
+        """The variables that, once observed, make this one independent of all others."""
+        from tensorbn.model.independence import markov_blanket
+
+        return markov_blanket(self.parents, self._name(variable))
+
+    def independences(self) -> list[Any]:
+        """For each variable, that it is independent of its non-descendants given its parents."""
+        from tensorbn.model.independence import independences
+
+        return independences(self.parents)
+
+    @property
+    def free_parameters(self) -> int:
+        """How many numbers it takes to state the tables."""
+        return sum(cpt.free_parameters for cpt in self.cpts.values())
+
+    @property
+    def joint_parameters(self) -> int:
+        """How many it would take to state the full joint."""
+        return math.prod(map(len, self.states.values())) - 1
 
     def factor(self, variable: str) -> Factor:
         """A variable's CPT as a factor over (*parents, variable)."""
-        cpt = self.cpts[self.variables[self._schema.variables.position(variable)]]
+        cpt = self.cpts[self._name(variable)]
         family = (*cpt.parents, cpt.variable)
         return Factor(family, cpt.values, {name: self.states[name] for name in family})
 
-    @cached_property
-    def _schema(self) -> Schema:
-        return Schema(self.states)
+    def draw(self, evidence: Any = None, **settings: Any) -> Any:
+        """A picture of the graph, with each variable's posterior as bars and the evidence marked."""
+        from tensorbn.plot.networks import draw
+
+        return draw(self, evidence, **settings)
+
+    def to_pgmpy(self) -> Any:
+        """The same network as pgmpy's `DiscreteBayesianNetwork`."""
+        from tensorbn.io.peers import to_pgmpy
+
+        return to_pgmpy(self.cpts)
+
+    def to_pyagrum(self) -> Any:
+        """The same network as pyAgrum's `BayesNet`."""
+        from tensorbn.io.peers import to_pyagrum
+
+        return to_pyagrum(self.cpts)
+
+    @classmethod
+    def _learned(cls, cpts: Iterable[CPT], history: Iterable[float]) -> Self:
+        net = cls(cpts)
+        vars(net)["history"] = tuple(history)
+        return net
+
+    def _name(self, variable: object) -> str:
+        return self.variables[self._schema.variables.position(variable)]
+
+    def _names(self, variables: Variables) -> list[str]:
+        return [self.variables[position] for position in self._schema.positions(variables)]
+
+    @property
+    def _tables(self) -> tuple[CPT, ...]:
+        return tuple(self.cpts.values())
 
     @cached_property
     def _tensors(self) -> Tensors:
-        return Tensors(self.cpts)
-
-    def _scope(self, positions: Iterable[int]) -> Scope:
-        return "".join(map(self._tensors.symbols.__getitem__, positions))
-
-    def __setattr__(self, name: str, value: object) -> NoReturn:
-        raise AttributeError("A BayesianNetwork is immutable. Build a new one from the changed CPTs.")
+        return of_cpts(self.cpts)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """Only the tables are pickled: plans and compiled programs are made again on use."""
-        return BayesianNetwork, (list(self.cpts.values()),)
+        """Plans and compiled programs are not pickled, but made again on use."""
+        return type(self), (self._tables,), {"history": self.history}
 
     def __repr__(self) -> str:
         arcs = sum(map(len, self.parents.values()))
         return f"<BayesianNetwork: {len(self.variables):,} variables, {arcs:,} arcs>"
+
+
+class MarkovNetwork(Network):
+    """An undirected network: the normalised product of its factors.
+
+    `states` fixes the order of the variables, and may add some that no factor holds.
+    """
+
+    factors: tuple[Factor, ...]
+
+    def __init__(self, factors: Iterable[Factor], states: Mapping[str, Iterable[str]] | None = None) -> None:
+        tables, known = checked_factors(factors, states)
+        vars(self).update(variables=tuple(known), states=MappingProxyType(known), factors=tables)
+
+    @property
+    def _tables(self) -> tuple[Factor, ...]:
+        return self.factors
+
+    @cached_property
+    def _tensors(self) -> Tensors:
+        return of_factors(self.states, self.factors)
+
+    def _log_normaliser(self, options: Options) -> float:
+        if "_log_total" not in vars(self):
+            limits: Any = {
+                key: value for key, value in options.items() if key in ("memory_limit", "max_flops")
+            }
+            vars(self)["_log_total"] = self.log_partition(**limits)
+        if (log_total := float(vars(self)["_log_total"])) == -math.inf:
+            raise ModelError(
+                "The factors' product is zero everywhere, so it has no probabilities. Check them."
+            )
+        return log_total
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.factors, dict(self.states))
+
+    def __repr__(self) -> str:
+        return f"<MarkovNetwork: {len(self.variables):,} variables, {len(self.factors):,} factors>"

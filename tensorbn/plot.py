@@ -1,11 +1,13 @@
 """Pictures. They need matplotlib, which the extra "plot" installs."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from tensorbn.errors import TensorBNError
-from tensorbn.hmm import HMM
+
+if TYPE_CHECKING:
+    from tensorbn.hmm import HMM
 
 # More steps than a picture has pixels are averaged down to this many columns.
 COLUMNS = 2000
@@ -13,7 +15,7 @@ COLUMNS = 2000
 NAMED_STATES = 40
 
 
-def decoding(model: HMM, obs: Any, *, unknown: object = None) -> Any:
+def decoding(model: "HMM", obs: Any, *, unknown: object = None) -> Any:
     """A matplotlib figure of one sequence's Viterbi path, drawn over each state's posterior."""
     try:
         from matplotlib.figure import Figure

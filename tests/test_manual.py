@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from benchmarks.workloads import SEQUENCES
+from benchmarks.workloads import DATA, NETWORKS, SEQUENCES
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -23,9 +23,10 @@ def pages_with(text):
 @pages_with(">>>")
 def test_python_examples(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    if "SEQUENCES" in page.read_text() and not SEQUENCES.is_dir():
-        pytest.skip("TENSORBN_DATA has no sequences")
-    assert not doctest.testfile(str(page), module_relative=False, globs={"SEQUENCES": SEQUENCES}).failed
+    folders = {"DATA": DATA, "SEQUENCES": SEQUENCES}
+    if any(re.search(rf"\b{name} /", page.read_text()) for name in folders) and not NETWORKS.is_dir():
+        pytest.skip("TENSORBN_DATA has no data")
+    assert not doctest.testfile(str(page), module_relative=False, globs=folders).failed
 
 
 @pages_with("```console")
@@ -47,6 +48,9 @@ def test_imports_point_one_way():
     ]
     for path in (ROOT / "tensorbn").rglob("*.py"):
         own = path.relative_to(ROOT / "tensorbn").parts[0].removesuffix(".py")
-        for node in ast.walk(ast.parse(path.read_text())):
+        tree = ast.parse(path.read_text())
+        # A name that only annotations use is never imported.
+        tree.body = [node for node in tree.body if not ast.unparse(node).startswith("if TYPE_CHECKING")]
+        for node in ast.walk(tree):
             if isinstance(node, ast.ImportFrom) and node.module.startswith("tensorbn.") and own[0] != "_":
                 assert layers.index(node.module.split(".")[1]) <= layers.index(own), path

@@ -10,9 +10,9 @@ import pyarrow
 
 from tensorbn import HMM, EvidenceError, FormatError, ImpossibleRowsWarning, read
 from tensorbn.cli.observed import Observed, read_observed
-from tensorbn.evidence.names import listed
 from tensorbn.io.atomic import whole_file
 from tensorbn.io.tables import table_writer
+from tensorbn.model.names import listed
 from tensorbn.plot import decoding
 
 # Rows are formatted this many at a time, to bound the memory of their text.

@@ -10,11 +10,11 @@ import pyarrow
 from tensorbn import HMM, EvidenceError, FormatError
 from tensorbn.cli.scoring import unmarked
 from tensorbn.evidence.columns import factorise
-from tensorbn.evidence.names import Names, listed
 from tensorbn.hmm.observations import width
 from tensorbn.io.sequences import is_fasta, read_fasta, read_lines
 from tensorbn.io.tables import PARQUET, open_table
 from tensorbn.io.text import extension
+from tensorbn.model.names import Names, listed
 
 
 class Observed(NamedTuple):

@@ -15,11 +15,11 @@ from tensorbn.engine.resources import in_parallel
 from tensorbn.evidence.columns import dictionary_encoded
 from tensorbn.evidence.encode import CellError
 from tensorbn.evidence.headers import match_headers
-from tensorbn.evidence.names import Names, Schema
 from tensorbn.inference.progress import progress_bar
 from tensorbn.inference.settings import Options
 from tensorbn.io.tables import open_table, pieces, table_writer
 from tensorbn.io.text import MISSING_MARKS
+from tensorbn.model.names import Names, Schema
 
 # What a probability adds to a row while it is written: the number, and its text.
 PROBABILITY_BYTES = 40

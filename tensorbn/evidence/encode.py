@@ -11,8 +11,8 @@ from tensorbn.errors import EvidenceError
 from tensorbn.evidence.columns import factorise
 from tensorbn.evidence.frames import Frame, Origin, as_frame, is_instance
 from tensorbn.evidence.headers import match_headers, not_ignored
-from tensorbn.evidence.names import MISSING, Names, Schema, is_null, shown
 from tensorbn.evidence.nulls import refuse_lost_states
+from tensorbn.model.names import MISSING, Names, Schema, is_null, shown
 
 # From this many rows, a column takes long enough to encode to be worth handing to another thread.
 THREADED_ROWS = 20_000

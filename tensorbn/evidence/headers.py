@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 
 from tensorbn.errors import EvidenceError
-from tensorbn.evidence.names import Names, listed, misspelled, shown
+from tensorbn.model.names import Names, listed, misspelled, shown
 
 
 def not_ignored(variables: Names, headers: Sequence[object], ignore: Collection[object]) -> list[int]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from tensorbn.errors import EvidenceError
-from tensorbn.evidence.names import Names
+from tensorbn.model.names import Names
 
 # What `pandas.read_csv` reads as null unless told otherwise.
 PANDAS_NULLS = frozenset(

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from tensorbn.errors import EvidenceError, TensorBNError
-from tensorbn.evidence.names import Names, is_null
 from tensorbn.hmm.emissions import Categorical, Emission, Poisson
 from tensorbn.hmm.gaussian import Gaussian
 from tensorbn.hmm.observations import distinct, encode
 from tensorbn.hmm.sequences import Sequences, unpack
+from tensorbn.model.names import Names, is_null
 
 
 def names_in(obs: Any, lengths: Any) -> list[str]:

@@ -19,7 +19,6 @@ from tensorbn.errors import (
     ModelError,
     TensorBNError,
 )
-from tensorbn.evidence.names import Names
 from tensorbn.hmm import conversions, labelled, learning
 from tensorbn.hmm.emissions import Categorical, Emission, distributions
 from tensorbn.hmm.observations import encode
@@ -33,6 +32,7 @@ from tensorbn.hmm.windows import solve
 from tensorbn.inference.settings import checked
 from tensorbn.io import hmm_json
 from tensorbn.model.checks import checked_names
+from tensorbn.model.names import Names
 from tensorbn.network import BayesianNetwork
 
 

@@ -10,9 +10,9 @@ from tensorbn.engine.semiring import Array
 from tensorbn.errors import EvidenceError
 from tensorbn.evidence.columns import factorise
 from tensorbn.evidence.frames import is_column
-from tensorbn.evidence.names import Names, is_null, shown
 from tensorbn.hmm.emissions import Categorical, Emission, Scores
 from tensorbn.hmm.sequences import Sequences, unpack
+from tensorbn.model.names import Names, is_null, shown
 
 _UNKNOWN = -1
 

@@ -11,12 +11,12 @@ from tensorbn.engine.semiring import Array
 from tensorbn.errors import ImpossibleEvidence, ImpossibleRowsWarning
 from tensorbn.evidence.encode import Case, encode
 from tensorbn.evidence.frames import Origin
-from tensorbn.evidence.names import Schema, listed
 from tensorbn.inference.case import answer_case
 from tensorbn.inference.planner import explicit_plan
 from tensorbn.inference.settings import DEFAULTS, Options, checked
 from tensorbn.inference.table import answer_table
 from tensorbn.inference.tensors import Question, Tensors
+from tensorbn.model.names import Schema, listed
 
 
 def answer(

@@ -12,12 +12,12 @@ from tensorbn.engine.lookups import Key, fold, indicator
 from tensorbn.engine.program import Outcome, Program, prepare, run
 from tensorbn.engine.ragged import Slices
 from tensorbn.engine.semiring import LOG_SUM, Array, Semiring
-from tensorbn.evidence.names import MISSING
 from tensorbn.inference import costs
 from tensorbn.inference.planner import first_plan
 from tensorbn.inference.prune import constraints, relevant
 from tensorbn.inference.settings import Settings
 from tensorbn.inference.tensors import Question, Tensors
+from tensorbn.model.names import MISSING
 from tensorbn.planning.paths import with_vectors
 from tensorbn.planning.plan import Scope
 from tensorbn.planning.search import plan_as_told, search
@@ -111,7 +111,7 @@ def _program(
 
     inputs: list[Table] = []
     for table in sorted(kept):
-        values, scope, span, _ = tensors.cpts[table]
+        values, scope, span, _ = tensors.operands[table]
         values = values[tuple(0 if v in constants else slice(None) for v in scope)]
         inputs.append((values, "".join(v for v in scope if v not in constants), span))
     keyed = {ord(v): None for v in (*keys, *constants)}

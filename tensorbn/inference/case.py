@@ -40,11 +40,11 @@ class _Slicer:
         index, symbols = self.index, self.symbols
         return [
             (values[axes(index)], scope.translate(symbols), span)
-            for values, scope, span, axes in map(self.tensors.cpts.__getitem__, wanted)
+            for values, scope, span, axes in map(self.tensors.operands.__getitem__, wanted)
         ]
 
     def has_zero(self, table: str) -> bool:
-        values, _, _, axes = self.tensors.cpts[table]
+        values, _, _, axes = self.tensors.operands[table]
         values = values[axes(self.index)]
         return bool(np.count_nonzero(values) < values.size if values.ndim else not values)
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tensorbn.engine.semiring import Array
-from tensorbn.evidence.names import MISSING
+from tensorbn.model.names import MISSING
 from tensorbn.planning.plan import Scope
 
 # A variable's possible states are the bits of one word.

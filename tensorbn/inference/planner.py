@@ -31,7 +31,7 @@ def explicit_plan(
     """The plan that users see: the tables in declared order, less the observed variables' axes."""
     sliced = {*observed, *tensors.constants}
     targets = question.output + question.wanted
-    tables = sorted(relevant(tensors, targets, observed, sliced)) if prune else tensors.symbols
+    tables = sorted(relevant(tensors, targets, observed, sliced)) if prune else tensors.scopes
     dropped = dict.fromkeys(map(ord, sliced))
     inputs = (tensors.scopes[table].translate(dropped) for table in tables)
     return plan_as_told(tensors.einsum(inputs, question.output.translate(dropped)), optimize)

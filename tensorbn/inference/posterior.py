@@ -9,7 +9,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from tensorbn.errors import EvidenceError
 from tensorbn.evidence.frames import Origin
-from tensorbn.evidence.names import Schema
+from tensorbn.model.names import Schema
 
 # A printed posterior shows this many lines of numbers.
 SHOWN = 20

@@ -22,7 +22,7 @@ def relevant(tensors: Tensors, targets: Scope, evidence: Iterable[str], sliced: 
     `evidence` has each variable that some row observes. Only those in `sliced`, which every row observes,
     block a path.
     """
-    candidates = ancestral(tensors, [*targets, *evidence])
+    candidates = ancestral(tensors, [*targets, *evidence]) if tensors.directed else set(tensors.scopes)
     if not targets:
         return candidates
     holders, scopes = tensors.holders, tensors.scopes
@@ -48,7 +48,7 @@ def constraints(
     nothing out, and nor does that of an unobserved variable that no other constraint involves.
     """
     suspects = tensors.with_zeros.difference(kept)
-    pending = sorted(suspects.intersection(evidence))
+    pending = sorted(suspects.intersection(evidence) if tensors.directed else suspects)
     suspects.difference_update(pending)
     found = []
     for table in pending:

@@ -11,10 +11,10 @@ import numpy as np
 from tensorbn.engine.program import Outcome
 from tensorbn.engine.resources import cores, keep_freed_memory
 from tensorbn.engine.semiring import LOG_SUM, SUM_PRODUCT, Array, Semiring
-from tensorbn.evidence.names import MISSING
 from tensorbn.inference import costs
 from tensorbn.inference.batch import Batch
 from tensorbn.inference.settings import Settings
+from tensorbn.model.names import MISSING
 
 # On NumPy, a chunk's steps should each take this many nanoseconds. Shorter ones are mostly the
 # interpreter's time, and threads then wait for each other; longer ones fall out of cache.

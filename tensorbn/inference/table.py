@@ -11,7 +11,6 @@ from tensorbn.engine.arithmetic import SPAN_LIMITS
 from tensorbn.engine.resources import in_parallel, serial_blas
 from tensorbn.engine.semiring import Array
 from tensorbn.errors import TooLarge
-from tensorbn.evidence.names import MISSING
 from tensorbn.inference.batch import batch_for
 from tensorbn.inference.case import answer_case
 from tensorbn.inference.costs import case_overhead
@@ -20,6 +19,7 @@ from tensorbn.inference.progress import progress_bar
 from tensorbn.inference.routes import Route, Router, Rows
 from tensorbn.inference.settings import Settings
 from tensorbn.inference.tensors import Question, Tensors
+from tensorbn.model.names import MISSING
 from tensorbn.planning.plan import Scope
 
 # Preparing a batch takes about as long as answering this many rows one by one.

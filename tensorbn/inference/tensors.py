@@ -1,19 +1,24 @@
 """A network as einsum operands, with what all its queries share."""
 
 import itertools
+import math
 import string
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
 from operator import itemgetter
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from tensorbn.engine.arithmetic import span_of
 from tensorbn.engine.semiring import Array
 from tensorbn.inference.cache import Cache
 from tensorbn.inference.implied import Rule, rules_of
 from tensorbn.model.cpt import CPT
+from tensorbn.model.factor import Factor
+from tensorbn.model.noisy import NoisyMax
+from tensorbn.planning.heuristics import MinFill
 from tensorbn.planning.plan import Einsum, Plan, Scope
-from tensorbn.planning.search import HEURISTICS
 
 # The first symbols are letters that einsum takes as they are. The rest start past the row axis's.
 LATER_SYMBOLS = 0xC0
@@ -21,6 +26,8 @@ LATER_SYMBOLS = 0xC0
 CACHED_STEPS = 20_000
 # For the programs that answer tables.
 CACHED_BYTES = 2**28
+# A noisy-MAX table of up to this many entries is quicker to use written out than as a chain of steps.
+EXPANDED_ENTRIES = 512
 
 
 class Question(NamedTuple):
@@ -42,25 +49,28 @@ class Operand(NamedTuple):
     axes: Callable[[Mapping[str, Any]], Any]  # picks the scope's entries out of a mapping, as an index
 
 
-class Tensors:
-    """Everything is keyed by symbol. A variable's symbol also stands for its CPT."""
+# A table's values, and the name of each of its axes.
+Named = tuple[Array, Sequence[str]]
 
-    def __init__(self, cpts: Mapping[str, CPT]) -> None:
+
+class Tensors:
+    """Variables are known by their symbols. In a directed network, so are their CPTs."""
+
+    def __init__(self, sizes: Mapping[str, int], tables: Sequence[Named], directed: bool) -> None:
         symbols = itertools.chain(sorted(string.ascii_letters), map(chr, itertools.count(LATER_SYMBOLS)))
-        self.symbols = list(itertools.islice(symbols, len(cpts)))
-        self.names = dict(zip(self.symbols, cpts))
-        symbol = dict(zip(cpts, self.symbols))
-        tables = dict(zip(self.symbols, cpts.values()))
-        self.scopes = {
-            v: "".join([symbol[parent] for parent in cpt.parents]) + v for v, cpt in tables.items()
+        self.directed = directed
+        self.symbols = list(itertools.islice(symbols, len(sizes)))
+        self.names = dict(zip(self.symbols, sizes))
+        self.sizes = dict(zip(self.symbols, sizes.values()))
+        symbol = dict(zip(sizes, self.symbols))
+        keys = self.symbols if directed else [f"{number:09}" for number in range(len(tables))]
+        self.scopes = {key: "".join([symbol[v] for v in axes]) for key, (_, axes) in zip(keys, tables)}
+        self.operands = {
+            key: Operand(values, scope, span_of(values), itemgetter(*scope) if scope else lambda _: ())
+            for (key, scope), (values, _) in zip(self.scopes.items(), tables)
         }
-        self.sizes = {v: len(cpt.states) for v, cpt in tables.items()}
-        self.cpts = {
-            v: Operand(cpt.values, self.scopes[v], span_of(cpt.values), itemgetter(*self.scopes[v]))
-            for v, cpt in tables.items()
-        }
-        self.widest_span = max(operand.span for operand in self.cpts.values())
-        self.with_zeros = {v for v, cpt in tables.items() if not cpt.values.all()}
+        self.widest_span = max(operand.span for operand in self.operands.values())
+        self.with_zeros = {key for key, operand in self.operands.items() if not operand.values.all()}
         # A variable with one state is treated as observed, so that it takes no axis.
         self.constants = {v: 0 for v, size in self.sizes.items() if size == 1}
         self.holders: dict[str, list[str]] = {v: [] for v in self.symbols}
@@ -82,10 +92,36 @@ class Tensors:
 
     @cached_property
     def rules(self) -> Mapping[str, list[Rule]]:
-        return rules_of(self.cpts[table][:2] for table in sorted(self.with_zeros))
+        return rules_of(self.operands[table][:2] for table in sorted(self.with_zeros))
 
     @cached_property
     def rank(self) -> dict[str, int]:
         """One elimination ordering of the whole network. Any query can start from it, with no search."""
-        ordering = HEURISTICS["weighted-min-fill"].ordering(self.einsum(self.scopes.values(), ""))
+        ordering = MinFill(weighted=True).ordering(self.einsum(self.scopes.values(), ""))
         return {v: place for place, v in enumerate(ordering)}
+
+
+def of_cpts(cpts: Mapping[str, CPT]) -> Tensors:
+    """A large noisy-MAX becomes a chain of CPTs, whose auxiliary variables follow the network's own."""
+    tables: dict[str, Named] = {}
+    auxiliary: dict[str, Named] = {}
+    for name, cpt in cpts.items():
+        if not isinstance(cpt, NoisyMax) or math.prod(cpt.shape) <= EXPANDED_ENTRIES:
+            tables[name] = cpt.values, (*cpt.parents, name)
+            continue
+        chain, given = cpt.chain(), list[str]()
+        for number, parent in enumerate(cpt.parents):
+            link = f"{name}~{number}"
+            while link in cpts or link in auxiliary:
+                link += "~"
+            auxiliary[link], given = (chain[number], (*given, link)), [link, parent]
+        tables[name] = chain[-1], (*given, name)
+    tables |= auxiliary
+    return Tensors({name: table[0].shape[-1] for name, table in tables.items()}, [*tables.values()], True)
+
+
+def of_factors(states: Mapping[str, Sequence[str]], factors: Iterable[Factor]) -> Tensors:
+    tables: list[Named] = [(factor.values, factor.variables) for factor in factors]
+    held = {name for _, names in tables for name in names}
+    tables += [(np.ones(len(names)), [name]) for name, names in states.items() if name not in held]
+    return Tensors({name: len(names) for name, names in states.items()}, tables, False)

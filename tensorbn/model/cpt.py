@@ -54,6 +54,15 @@ class CPT:
         table.flags.writeable = False
         vars(self).update(variable=variable, values=table, parents=parents, states=states)
 
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The number of states of each of (*parents, variable)."""
+        return self.values.shape
+
+    @property
+    def free_parameters(self) -> int:
+        return self.values.size - self.values.size // len(self.states)
+
     def __reduce__(self) -> tuple[Any, ...]:
         return CPT, (self.variable, self.values, self.parents, self.states)
 

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 
 from tensorbn.errors import ModelError
 from tensorbn.model.cpt import CPT
+from tensorbn.model.noisy import NoisyOr
 
 # Each variable takes two of Unicode's 1.1 million characters as its einsum symbols.
 MAX_VARIABLES = 500_000
@@ -38,11 +39,13 @@ def _check_parents(cpt: CPT, cpts: Mapping[str, CPT]) -> None:
             nearest = difflib.get_close_matches(parent, cpts, n=1)
             remedy = f"Did you mean {nearest[0]!r}?" if nearest else "Add a CPT for it."
             raise ModelError(f"{cpt.variable} has the parent {parent!r}, which has no CPT. {remedy}")
+    if isinstance(cpt, NoisyOr):
+        cpt.check_causes(cpts)
     shape = (*(len(cpts[parent].states) for parent in cpt.parents), len(cpt.states))
-    if shape != cpt.values.shape:
-        transposed = sorted(shape) == sorted(cpt.values.shape)
+    if shape != cpt.shape:
+        transposed = sorted(shape) == sorted(cpt.shape)
         raise ModelError(
-            f"{cpt.variable}: the table has shape {cpt.values.shape}, but the states of "
+            f"{cpt.variable}: the table has shape {cpt.shape}, but the states of "
             f"({', '.join([*cpt.parents, cpt.variable])}) call for {shape}. "
             + ("It looks transposed: put its axes in that order." if transposed else "Check the rows.")
         )

@@ -3,7 +3,7 @@
 import heapq
 import math
 import random
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Container, Iterable, Mapping, Sequence
 
 from opt_einsum.paths import PathOptimizer
 
@@ -37,8 +37,8 @@ class MinFill(PathOptimizer):  # type: ignore[misc]
         einsum = Einsum(tuple("".join(sorted(scope)) for scope in inputs), "".join(output), size_dict, {})
         return from_ordering(einsum, self.ordering(einsum)).path
 
-    def ordering(self, einsum: Einsum) -> list[str]:
-        """The symbols to sum out, in order."""
+    def ordering(self, einsum: Einsum, last: Container[str] = ()) -> list[str]:
+        """The symbols to eliminate, in order. Those in `last` come after all the others."""
         symbols = list(dict.fromkeys("".join(einsum.inputs)))
         number = {symbol: i for i, symbol in enumerate(symbols)}
         sizes = [einsum.sizes[symbol] for symbol in symbols]
@@ -51,21 +51,26 @@ class MinFill(PathOptimizer):  # type: ignore[misc]
             noise = [1 + NOISE * generator.uniform(-1, 1) for _ in symbols]
 
         fill, entries = graph.fill, graph.entries
-        scores = {v: (fill[v] * noise[v], entries[v], v) for s, v in number.items() if s not in einsum.output}
+        late = [symbol in last for symbol in symbols]
+        scores = {
+            v: (late[v], fill[v] * noise[v], entries[v], v)
+            for s, v in number.items()
+            if s not in einsum.output
+        }
         heap = sorted(scores.values())
         ordering: list[str] = []
         while scores:
             score = heapq.heappop(heap)
-            variable = score[2]
+            variable = score[3]
             if scores.get(variable) is not score:
                 continue
-            if math.log2(score[1]) > HOPELESS_BITS:
-                return ordering + [symbols[v] for _, _, v in sorted(scores.values())]
+            if math.log2(score[2]) > HOPELESS_BITS:
+                return ordering + [symbols[v] for *_, v in sorted(scores.values())]
             del scores[variable]
             ordering.append(symbols[variable])
             for v in graph.eliminate(variable):
                 if v in scores:
-                    scores[v] = score = (fill[v] * noise[v], entries[v], v)
+                    scores[v] = score = (late[v], fill[v] * noise[v], entries[v], v)
                     heapq.heappush(heap, score)
         return ordering
 
