@@ -10,10 +10,10 @@ import pyarrow
 
 from tensorbn import HMM, EvidenceError, FormatError, ImpossibleRowsWarning, read
 from tensorbn.cli.observed import Observed, read_observed
-from tensorbn.io.atomic import whole_file
 from tensorbn.io.tables import table_writer
 from tensorbn.model.names import listed
 from tensorbn.plot import decoding
+from tensorbn.plot.figures import picture_format, save
 
 # Rows are formatted this many at a time, to bound the memory of their text.
 PIECE_ROWS = 2**16
@@ -34,8 +34,8 @@ def decode_file(
     hmm = read(model)
     if not isinstance(hmm, HMM):
         raise FormatError(f"{model} is a Bayesian network, not a hidden Markov model. Use query or score.")
-    if plot and plot.suffix.lower() not in (".png", ".svg", ".pdf"):
-        raise FormatError(f"{plot}: cannot draw this format. End the name in .png, .svg or .pdf.")
+    if plot:
+        picture_format(plot)
     observed = read_observed(hmm, data, columns, sequence)
     stand_in = int(unknown) if unknown and unknown.isdecimal() and not hmm.symbols else unknown
     with warnings.catch_warnings():
@@ -55,8 +55,7 @@ def decode_file(
         for start in range(0, len(table), PIECE_ROWS):
             writer.write(writer.format(table.slice(start, PIECE_ROWS)))
         if plot:
-            with whole_file(plot) as stream:
-                figure.savefig(stream, format=plot.suffix[1:].lower(), dpi=150)
+            save(figure, plot)
     impossible = [observed.names[i] for i in np.flatnonzero(path.impossible)]
     notes = (
         [f"these sequences are impossible, and have no states: {listed(impossible)}."] if impossible else []

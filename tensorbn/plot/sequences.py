@@ -1,10 +1,11 @@
-"""Pictures. They need matplotlib, which the extra "plot" installs."""
+"""A picture of a decoded sequence."""
 
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from tensorbn.errors import TensorBNError
+from tensorbn.plot.figures import new_figure
 
 if TYPE_CHECKING:
     from tensorbn.hmm import HMM
@@ -17,10 +18,6 @@ NAMED_STATES = 40
 
 def decoding(model: "HMM", obs: Any, *, unknown: object = None) -> Any:
     """A matplotlib figure of one sequence's Viterbi path, drawn over each state's posterior."""
-    try:
-        from matplotlib.figure import Figure
-    except ImportError:
-        raise TensorBNError("A plot needs matplotlib. Install it, or tensorbn's extra 'plot'.") from None
     path = model.viterbi(obs, unknown=unknown)
     if np.ndim(path.log_probability) or not len(path.states):
         raise TensorBNError("A plot shows one sequence, of at least one step.")
@@ -28,7 +25,7 @@ def decoding(model: "HMM", obs: Any, *, unknown: object = None) -> Any:
     edges = np.linspace(0, steps, min(steps, COLUMNS) + 1).astype(int)
     shades = np.add.reduceat(model.smooth(obs, unknown=unknown).values, edges[:-1]) / np.diff(edges)[:, None]
 
-    figure = Figure(figsize=(10, 1.8 + 0.22 * min(count, NAMED_STATES)), layout="constrained")
+    figure = new_figure(10, 1.8 + 0.22 * min(count, NAMED_STATES))
     axes = figure.subplots()
     extent = -0.5, steps - 0.5, -0.5, count - 0.5
     image = axes.imshow(
