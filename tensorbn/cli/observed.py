@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow
 
 from tensorbn import HMM, EvidenceError, FormatError
-from tensorbn.cli.scoring import unmarked
+from tensorbn.cli.cases import unmarked
 from tensorbn.evidence.columns import factorise
 from tensorbn.hmm.observations import width
 from tensorbn.io.sequences import is_fasta, read_fasta, read_lines

@@ -5,6 +5,7 @@ from pathlib import Path
 import click
 
 from tensorbn.cli.arguments import clean_exit_on_signals, load, memory_limit_option
+from tensorbn.cli.options import ignore_option, missing_option
 
 
 @click.command()
@@ -14,9 +15,8 @@ from tensorbn.cli.arguments import clean_exit_on_signals, load, memory_limit_opt
     "--target", "-t", "targets", required=True, multiple=True, metavar="VARIABLE", help="May be repeated."
 )
 @click.option("--output", "-o", type=click.Path(path_type=Path), help="Default: CSV on standard output.")
-@click.option(
-    "--ignore", multiple=True, metavar="COLUMN", help="Keep a column, but not as evidence. May be repeated."
-)
+@ignore_option
+@missing_option
 @memory_limit_option
 def score(
     model: str,
@@ -24,6 +24,7 @@ def score(
     targets: tuple[str, ...],
     output: Path | None,
     ignore: tuple[str, ...],
+    missing: tuple[str, ...],
     memory_limit: float | None,
 ) -> None:
     """Add the target's posterior to each row of a table.
@@ -34,5 +35,5 @@ def score(
 
     clean_exit_on_signals()
     output = None if output == Path("-") else output
-    for note in score_file(load(model), data, targets, output, ignore, memory_limit):
+    for note in score_file(load(model), data, targets, output, ignore, missing, memory_limit):
         click.echo(f"Warning: {note}", err=True)
