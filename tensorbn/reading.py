@@ -7,7 +7,7 @@ from typing import Any
 from tensorbn.errors import FormatError, ModelError
 from tensorbn.io import bif, hmm_json
 from tensorbn.io.text import extension, open_text
-from tensorbn.network import BayesianNetwork
+from tensorbn.network import BayesianNetwork, MarkovNetwork
 
 # After decompression. The largest public networks are about 6 MB.
 MAX_CHARACTERS = 2**28
@@ -21,7 +21,14 @@ def _hmm(text: str) -> Any:
     return HMM(emission=None if emission is None else conversions.emission_from(emission), **fields)
 
 
-READERS = {"bif": lambda text: BayesianNetwork(bif.parse(text)), "json": _hmm}
+def _uai(text: str) -> Any:
+    from tensorbn.io import uai
+
+    found = uai.parse(text)
+    return BayesianNetwork(found.values()) if isinstance(found, dict) else MarkovNetwork(*found)
+
+
+READERS = {"bif": lambda text: BayesianNetwork(bif.parse(text)), "uai": _uai, "json": _hmm}
 
 
 def read(path: str | os.PathLike[str], format: str | None = None) -> Any:

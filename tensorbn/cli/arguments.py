@@ -8,7 +8,7 @@ from pathlib import Path
 
 import click
 
-from tensorbn import BayesianNetwork, FormatError, example, read
+from tensorbn import BayesianNetwork, FormatError, MarkovNetwork, example, read
 from tensorbn.examples import EXAMPLES
 
 memory_limit_option = click.option(
@@ -19,14 +19,14 @@ memory_limit_option = click.option(
 )
 
 
-def load(model: str) -> BayesianNetwork:
+def load(model: str) -> BayesianNetwork | MarkovNetwork:
     if model in EXAMPLES:
         return example(model)
     if not Path(model).exists():
         raise FormatError(f"{model} is neither a file nor an example ({', '.join(EXAMPLES)}).")
     net = read(model)
-    if not isinstance(net, BayesianNetwork):
-        raise FormatError(f"{model} is a hidden Markov model, not a Bayesian network. Use decode.")
+    if not isinstance(net, BayesianNetwork | MarkovNetwork):
+        raise FormatError(f"{model} is a hidden Markov model, not a network. Use decode.")
     return net
 
 

@@ -12,6 +12,8 @@ from tensorbn.errors import FormatError
 # In a file these cells are unobserved, in any letter case, unless a state or symbol has that name.
 MISSING_MARKS = frozenset({"", "na", "nan", "?"})
 
+GZIP_ERRORS = (gzip.BadGzipFile, EOFError, zlib.error)
+
 
 def extension(path: Path) -> tuple[str, bool]:
     """The extension that names the file's format, and whether `.gz` follows it."""
@@ -28,5 +30,9 @@ def open_text(path: Path, encoding: str = "utf-8-sig", newline: str | None = Non
             yield stream
     except UnicodeDecodeError:
         raise FormatError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
-    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-        raise FormatError(f"{path} is not a whole gzip file ({error}). Fetch or compress it again.") from None
+    except GZIP_ERRORS as error:
+        raise broken_gzip(path, error) from None
+
+
+def broken_gzip(path: Path | str, error: Exception) -> FormatError:
+    return FormatError(f"{path} is not a whole gzip file ({error}). Fetch or compress it again.")
