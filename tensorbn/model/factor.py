@@ -1,15 +1,32 @@
-"""A table of non-negative numbers over named variables."""
+"""A table of non-negative numbers over named variables, and the textbook operations on it."""
 
-from collections.abc import Iterable, Mapping
+import itertools
+import math
+from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass
+from functools import cached_property
+from numbers import Real
 from types import MappingProxyType
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from tensorbn.errors import ModelError
+from tensorbn.errors import EvidenceError, ImpossibleEvidence, ModelError, TooLarge
 from tensorbn.model.checks import checked_names, checked_numbers, checked_states, first_bad_entry
+from tensorbn.model.names import Names, Schema, is_null, shown
+from tensorbn.model.noisy import MAX_EXPANDED
+
+# Probabilities whose ratio is this close to 1 differ only by the rounding of long sums.
+ROUNDING = 1e-10
+# A printed factor shows this many entries: all of those over six yes-or-no variables.
+SHOWN = 64
+# NumPy's limit.
+MAX_AXES = 64
+
+Variables = str | Iterable[str]
+# From variable to a state, or to a set of states of which one holds. None says nothing.
+Event = Mapping[str, Any]
 
 
 @dataclass(frozen=True, init=False, eq=False)
@@ -17,6 +34,7 @@ class Factor:
     """Non-negative `values` with one axis for each of `variables`.
 
     `states` names the positions along each variable's axis; they default to "0", "1", ...
+    Each operation gives a new factor. Those that speak of probability take the entries as proportional to it.
     """
 
     variables: tuple[str, ...]
@@ -44,5 +62,152 @@ class Factor:
         table.flags.writeable = False
         vars(self).update(variables=scope, values=table, states=MappingProxyType(named))
 
+    def __mul__(self, other: "Factor | float") -> "Factor":
+        """The product, or join: over this factor's variables, then the other's remaining ones."""
+        if isinstance(other, Real):
+            other = Factor((), other)
+        if not isinstance(other, Factor):
+            return NotImplemented
+        states = {**self.states, **{v: s for v, s in other.states.items() if v not in self.states}}
+        if (size := math.prod(map(len, states.values()))) > MAX_EXPANDED or len(states) > MAX_AXES:
+            raise TooLarge(
+                f"The product would have {len(states)} variables and {size:,} entries; the limits are "
+                f"{MAX_AXES} and {MAX_EXPANDED:,}. Sum out variables first, or query a MarkovNetwork."
+            )
+        with np.errstate(over="ignore"):  # which the constructor reports
+            return Factor(tuple(states), self._spread(states) * other._spread(states), states)
+
+    __rmul__ = __mul__
+    __array_ufunc__ = None  # so that a NumPy number leaves the product to the factor
+
+    def sum_out(self, variables: Variables) -> "Factor":
+        """The sum over these variables' states."""
+        summed = self._names(variables)
+        return self.marginal([name for name in self.variables if name not in summed])
+
+    def marginal(self, variables: Variables) -> "Factor":
+        """The sum over all but these variables, whose axes are in the order given."""
+        kept = self._names(variables)
+        table = np.moveaxis(self.values, self._schema.positions(kept), range(len(kept)))
+        return self._over(kept, table.sum(axis=tuple(range(len(kept), table.ndim))))
+
+    def reduce(self, evidence: Event) -> "Factor":
+        """The entries that agree with the evidence, unnormalised.
+
+        A variable with one state loses its axis. One with a set keeps it, with zeros outside the set.
+        """
+        allowed = self._allowed(evidence)
+        index = tuple(c if isinstance(c := allowed.get(v), int) else slice(None) for v in self.variables)
+        kept = [name for name, cut in zip(self.variables, index) if isinstance(cut, slice)]
+        return self._over(kept, (self.values * self._mask(evidence))[index])
+
+    def normalise(self) -> "Factor":
+        """The factor scaled to sum to 1."""
+        if not (largest := self.values.max()):
+            raise ModelError("The factor is zero everywhere, so it has no probabilities. Check its entries.")
+        scaled = np.ldexp(self.values, -math.frexp(largest)[1])  # exactly, and so that the sum is finite
+        return self._over(self.variables, scaled / scaled.sum())
+
+    def condition(self, evidence: Event) -> "Factor":
+        """The distribution given the evidence: `reduce`, then `normalise`."""
+        return _given(self.reduce(evidence), evidence)
+
+    def conditional(self, variables: Variables, given: Variables = ()) -> "Factor":
+        """P(variables | given), with axes (*given, *variables). A condition that cannot occur gets zeros."""
+        conditions = self._names(given)
+        family = self.normalise().marginal([*conditions, *self._names(variables)])
+        return self._over(family.variables, _rows_normalised(family.values, len(conditions)))
+
+    def probability(self, event: Event, *alternatives: Event, given: Event | None = None) -> float:
+        """The probability that the event holds, or else any of the alternatives."""
+        holds = self._mask(event)
+        for alternative in alternatives:
+            holds = holds | self._mask(alternative)
+        possible = self._over(self.variables, self.values * self._mask(given or {}))
+        weights = (_given(possible, given) if given else self.normalise()).values
+        return float((weights * holds).sum() / weights.sum())
+
+    def independent(
+        self, first: Variables, second: Variables, given: Variables = (), tolerance: float = ROUNDING
+    ) -> bool:
+        """Whether P(first, second | given) is P(first | given) P(second | given) in every state.
+
+        `tolerance` is relative, so a dependence between rare states counts as much as any other.
+        """
+        groups = [self._names(names) for names in (given, first, second)]
+        shape = [math.prod(len(self.states[name]) for name in group) for group in groups]
+        pairs = self.conditional([*groups[1], *groups[2]], groups[0]).values.reshape(shape)
+        product = pairs.sum(axis=2, keepdims=True) * pairs.sum(axis=1, keepdims=True)
+        return np.allclose(pairs, product, rtol=tolerance, atol=np.finfo(np.float64).tiny)
+
+    def __repr__(self) -> str:
+        cells = itertools.islice(itertools.product(*self.states.values()), SHOWN)
+        rows = [(*self.variables, "value"), *((*c, f"{v:.6g}") for c, v in zip(cells, self.values.flat))]
+        widths = [max(map(len, column)) for column in zip(*rows)]
+        lines = ["  ".join([*map(str.ljust, row[:-1], widths), row[-1]]) for row in rows]
+        rest = [f"... and {self.values.size - SHOWN:,} more"] if self.values.size > SHOWN else []
+        return "\n".join(lines + rest)
+
+    @cached_property
+    def _schema(self) -> Schema:
+        schema = Schema(self.states)
+        schema.variables = Names(self.variables, "variable of the factor")
+        return schema
+
+    def _names(self, variables: Variables) -> list[str]:
+        return [self.variables[position] for position in self._schema.positions(variables)]
+
+    def _over(self, variables: Sequence[str], values: ArrayLike) -> "Factor":
+        return Factor(variables, values, {name: self.states[name] for name in variables})
+
+    def _spread(self, states: Mapping[str, tuple[str, ...]]) -> NDArray[np.float64]:
+        """The values with an axis for each of these variables, and its states in this order."""
+        table = self.values
+        for axis, (name, own) in enumerate(self.states.items()):
+            if own == states[name]:
+                continue
+            if set(own) != set(states[name]):
+                raise ModelError(
+                    f"One factor gives {name} the states ({', '.join(states[name])}), and the other "
+                    f"({', '.join(own)}). Give it the same states in both."
+                )
+            table = table.take([self._schema.states[axis].exact[state] for state in states[name]], axis)
+        padded = table.reshape(table.shape + (1,) * (len(states) - table.ndim))
+        return np.moveaxis(padded, range(table.ndim), [list(states).index(name) for name in self.variables])
+
+    def _allowed(self, event: Event) -> dict[str, int | list[int]]:
+        """The code, or for a set the codes, of each variable that the event speaks of."""
+        if not isinstance(event, Mapping):
+            raise EvidenceError(f"{shown(event)} is not an event. Give it as {{variable: state}}.")
+        allowed: dict[str, int | list[int]] = {}
+        for axis, value in zip(self._schema.positions(event), event.values()):
+            code = self._schema.states[axis].position
+            if not is_null(value):
+                allowed[self.variables[axis]] = [*map(code, value)] if isinstance(value, Set) else code(value)
+        return allowed
+
+    def _mask(self, event: Event) -> NDArray[np.bool_]:
+        """Where the event holds, in a shape that broadcasts against the values."""
+        mask = np.ones((), bool)
+        for name, codes in self._allowed(event).items():
+            along = np.isin(np.arange(len(self.states[name])), codes)
+            mask = mask & along.reshape([-1 if other == name else 1 for other in self.variables])
+        return mask
+
     def __reduce__(self) -> tuple[Any, ...]:
         return Factor, (self.variables, self.values, dict(self.states))
+
+
+def _given(agreeing: Factor, evidence: Event) -> Factor:
+    if not agreeing.values.any():
+        raise ImpossibleEvidence(
+            f"The evidence {shown(evidence)} is impossible: every entry that agrees with it is zero. "
+            "Check the observations."
+        )
+    return agreeing.normalise()
+
+
+def _rows_normalised(table: NDArray[np.float64], conditions: int) -> NDArray[np.float64]:
+    """Summing to 1, or else to 0, for each position along the first `conditions` axes."""
+    sums = table.sum(axis=tuple(range(conditions, table.ndim)), keepdims=True)
+    return np.asarray(table / np.where(sums > 0, sums, 1))
