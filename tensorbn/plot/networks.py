@@ -1,0 +1,185 @@
+"""A picture of a network, with each variable's posterior as bars."""
+
+import os
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple, Unpack
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tensorbn.errors import EvidenceError, TooLarge
+from tensorbn.evidence.named import named_case
+from tensorbn.inference.settings import Options, checked
+from tensorbn.model.names import Schema
+from tensorbn.plot.arrangement import ARROW, Points, arrange
+from tensorbn.plot.figures import new_figure, picture_format, save
+
+if TYPE_CHECKING:
+    from tensorbn.network import BayesianNetwork
+
+# More boxes than this cannot be read, and take a minute to draw.
+MAX_VARIABLES = 2_000
+# A box has at most this many bars. The last is then for the least probable states together.
+MAX_BARS = 8
+# A longer name loses its middle.
+MAX_LETTERS = 36
+
+# In inches: a box's title, one of its rows, the space inside its edge, a full bar, and the page's margin.
+TITLE, ROW, PADDING, BAR, MARGIN = 0.24, 0.17, 0.07, 0.6, 0.15
+# In points.
+TITLE_FONT, ROW_FONT = 9, 8
+
+
+class _Colours(NamedTuple):
+    title: str
+    title_text: str
+    edge: str
+    bar: str
+
+
+# Blue and orange stay apart for the colour-blind, and an observed title is dark enough to show in grey.
+UNOBSERVED = _Colours("#dce8f5", "#14263a", "#7d93ab", "#3b7dc4")
+OBSERVED = _Colours("#c2500a", "white", "#c2500a", "#ee8432")
+PARTLY_OBSERVED = _Colours("#fde0c5", "#4a2004", "#c2500a", "#ee8432")
+INK, TRACK, ARC = "#1f2933", "#edf0f3", "#5f6b7a"
+
+
+class _Box(NamedTuple):
+    title: str
+    bars: list[tuple[str, float]]
+    colours: _Colours
+
+
+def draw(
+    net: "BayesianNetwork",
+    evidence: Any = None,
+    *,
+    variables: str | Iterable[str] | None = None,
+    path: str | os.PathLike[str] | None = None,
+    **options: Unpack[Options],
+) -> Any:
+    """A matplotlib figure of the network, or of these variables and the arcs among them.
+
+    With `path`, it is also saved, as PNG, SVG or PDF. `options` are those of a query.
+    """
+    if path is not None:
+        picture_format(path)
+    figure = new_figure(1, 1, layout="none")
+    boxes = _boxes(net, evidence, variables, options)
+    number = {name: i for i, name in enumerate(boxes)}
+    arcs = [(number[p], number[child]) for child in boxes for p in net.parents[child] if p in number]
+    columns = [_columns(box) for box in boxes.values()]
+    sizes = np.array(
+        [(c[-1] + PADDING, TITLE + ROW * len(b.bars) + PADDING) for b, c in zip(boxes.values(), columns)]
+    )
+    corners, curves, (width, height) = arrange(sizes, arcs)
+
+    figure.set_size_inches(width + 2 * MARGIN, height + 2 * MARGIN)
+    axes = figure.add_axes((0, 0, 1, 1), xlim=(-MARGIN, width + MARGIN), ylim=(height + MARGIN, -MARGIN))
+    axes.set_axis_off()
+    figure.set_facecolor("white")
+    _draw_arcs(axes, curves)
+    for box, corner, size, edges in zip(boxes.values(), corners, sizes, columns):
+        _draw_box(axes, box, corner, size, edges)
+    if path is not None:
+        save(figure, path)
+    return figure
+
+
+def _boxes(
+    net: "BayesianNetwork", evidence: Any, variables: str | Iterable[str] | None, options: Options
+) -> dict[str, _Box]:
+    schema = Schema(net.states)
+    names = net.variables if variables is None else [net.variables[p] for p in schema.positions(variables)]
+    if not names:
+        raise EvidenceError("A picture needs a variable. Name some in variables=, or leave it out for all.")
+    if len(names) > MAX_VARIABLES:
+        raise TooLarge(f"A picture holds at most {MAX_VARIABLES:,} variables. Draw a part, with variables=.")
+    case = named_case(schema, evidence, checked(options).ignore, "draw")
+    posteriors = net.marginals(evidence, names, **options)
+    likelihoods: Any = options.get("likelihood") or ()
+    weighed = {net.variables[position] for position in schema.positions(likelihoods)}
+    boxes = {}
+    for name, posterior in posteriors.items():
+        if posterior.values.ndim > 1:
+            raise EvidenceError("draw takes one case. Give each likelihood one number for each state.")
+        colours = PARTLY_OBSERVED if name in case or name in weighed else UNOBSERVED
+        bars = _bars(net.states[name], posterior.values)
+        boxes[name] = _Box(_label(name), bars, OBSERVED if isinstance(case.get(name), str) else colours)
+    return boxes
+
+
+def _bars(states: Sequence[str], values: NDArray[np.float64]) -> list[tuple[str, float]]:
+    shown = len(states) if len(states) <= MAX_BARS else MAX_BARS - 1
+    likeliest, rest = np.split(np.argsort(-values, kind="stable"), [shown])
+    bars = [(_label(states[i]), float(values[i])) for i in np.sort(likeliest)]
+    return [*bars, (f"({len(rest):,} others)", float(values[rest].sum()))] if len(rest) else bars
+
+
+def _label(name: str) -> str:
+    """On one line, and with no control character, which SVG cannot hold."""
+    text = "".join(letter if letter.isprintable() else " " for letter in name)
+    half = MAX_LETTERS // 2
+    return text if len(text) <= MAX_LETTERS else f"{text[: half - 1]}…{text[-half:]}"
+
+
+def _percent(probability: float) -> str:
+    """What is only unlikely must not read as impossible, nor what is likely as certain."""
+    if probability in (0, 1):
+        return f"{probability:.0%}"
+    text = f"{probability:.1%}"
+    return {"0.0%": "<0.1%", "100.0%": ">99.9%"}.get(text, text)
+
+
+def _columns(box: _Box) -> tuple[float, float]:
+    """From the box's left edge: where its bars start, and where its numbers end."""
+    labels = max(_width(label, ROW_FONT, "normal") for label, _ in box.bars)
+    rest = BAR + PADDING / 2 + _width(">99.9%", ROW_FONT, "normal")
+    end = PADDING + max(labels + PADDING + rest, _width(box.title, TITLE_FONT, "bold"))
+    return end - rest, end
+
+
+def _width(text: str, points: float, weight: str) -> float:
+    from matplotlib.font_manager import FontProperties
+    from matplotlib.textpath import text_to_path
+
+    font = FontProperties(size=points, weight=weight)
+    return float(text_to_path.get_text_width_height_descent(text, font, ismath=False)[0]) / 72
+
+
+def _draw_arcs(axes: Any, curves: list[Points]) -> None:
+    from matplotlib.collections import PathCollection, PolyCollection
+    from matplotlib.path import Path
+
+    paths = [Path(curve, [Path.MOVETO, *[Path.CURVE4] * (len(curve) - 1)]) for curve in curves]
+    axes.add_collection(PathCollection(paths, facecolors="none", edgecolors=ARC, linewidths=1), autolim=False)
+    head = ARROW * np.array([(-0.4, 0), (0.4, 0), (0, 1)])
+    heads = PolyCollection([curve[-1] + head for curve in curves], facecolors=ARC, linewidths=0)
+    axes.add_collection(heads, autolim=False)
+
+
+def _draw_box(
+    axes: Any, box: _Box, corner: NDArray[np.float64], size: NDArray[np.float64], columns: tuple[float, float]
+) -> None:
+    from matplotlib.patches import Rectangle
+
+    (left, top), (width, height), (start, end), colours = corner, size, columns, box.colours
+
+    def rectangle(x: float, y: float, width: float, height: float, colour: str, **style: Any) -> None:
+        # Unlike add_patch, add_artist does not work out the limits of the axes again.
+        axes.add_artist(Rectangle((left + x, top + y), width, height, facecolor=colour, **style))
+
+    def text(x: float, y: float, words: str, points: float, colour: str, **style: Any) -> None:
+        # Capitals are about 0.73 of the font's size high, so this baseline centres them on y.
+        place = left + x, top + y + 0.365 * points / 72
+        axes.text(*place, words, size=points, color=colour, parse_math=False, usetex=False, **style)
+
+    rectangle(0, 0, width, TITLE, colours.title, linewidth=0)
+    rectangle(0, 0, width, height, "none", edgecolor=colours.edge, linewidth=1)
+    text(width / 2, TITLE / 2, box.title, TITLE_FONT, colours.title_text, ha="center", weight="bold")
+    for row, (label, probability) in enumerate(box.bars):
+        middle = TITLE + PADDING / 2 + ROW * (row + 0.5)
+        text(PADDING, middle, label, ROW_FONT, INK)
+        for share, colour in (1, TRACK), (probability, colours.bar):
+            rectangle(start, middle - 0.32 * ROW, BAR * share, 0.64 * ROW, colour, linewidth=0)
+        text(end, middle, _percent(probability), ROW_FONT, INK, ha="right")
