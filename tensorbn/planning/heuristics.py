@@ -1,119 +1,160 @@
 """Elimination heuristics, as opt_einsum optimisers."""
 
 import heapq
-import math
 import random
-from collections.abc import Collection, Container, Iterable, Mapping, Sequence
+from collections.abc import Collection, Container, Hashable, Iterable, Mapping, Sequence
+from numbers import Integral
+from operator import attrgetter
+from typing import Any
 
+from opt_einsum import get_symbol
 from opt_einsum.paths import PathOptimizer
 
-from tensorbn.planning.buckets import from_ordering
-from tensorbn.planning.plan import Einsum
+from tensorbn.errors import TensorBNError
+from tensorbn.planning.graph import HOPELESS, Graph
+from tensorbn.planning.paths import plan_in_order
+from tensorbn.planning.plan import Einsum, Plan
 
-# No machine holds a table of 2**64 entries. Past that, a careful ordering only delays the refusal.
-HOPELESS_BITS = 64
 # A seeded search scales each variable's score by up to this much either way: enough to reorder near ties.
 NOISE = 0.35
 
 
-class MinFill(PathOptimizer):  # type: ignore[misc]
-    """Eliminate next the variable that joins the fewest pairs of its neighbours for the first time.
+class Planner(PathOptimizer):  # type: ignore[misc]
+    """One of our own searches. It can also be `optimize=` for any einsum in opt_einsum or cotengra."""
 
-    With `weighted`, a pair counts for the product of its sizes. Ties go to the smaller table, then to
-    the variable met first. A `seed` perturbs the scores, for restarts.
-    """
-
-    def __init__(self, weighted: bool = False, seed: int | None = None) -> None:
-        self.weighted = weighted
-        self.seed = seed
+    def plan(self, einsum: Einsum, fuse: bool = False) -> Plan:
+        raise NotImplementedError
 
     def __call__(
         self,
-        inputs: Sequence[Collection[str]],
-        output: Collection[str],
-        size_dict: Mapping[str, int],
+        inputs: Sequence[Collection[Any]],
+        output: Collection[Any],
+        size_dict: Mapping[Any, int],
         memory_limit: int | None = None,
     ) -> list[tuple[int, ...]]:
-        einsum = Einsum(tuple("".join(sorted(scope)) for scope in inputs), "".join(output), size_dict, {})
-        return from_ordering(einsum, self.ordering(einsum)).path
+        symbols: dict[Hashable, str] = {v: get_symbol(i) for i, v in enumerate(sorted(size_dict, key=str))}
+        *scopes, result = ("".join(sorted({symbols[v] for v in scope})) for scope in (*inputs, output))
+        sizes = {symbol: int(size_dict[v]) for v, symbol in symbols.items()}
+        return self.plan(Einsum(tuple(scopes), result, sizes, {})).path
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({', '.join(f'{key}={value!r}' for key, value in vars(self).items())})"
+
+
+def whole_number(keyword: str, value: object) -> int:
+    if not isinstance(value, Integral) or int(value) < 0:
+        raise TensorBNError(f"{keyword}={value!r} must be a whole number, 0 or more.")
+    return int(value)
+
+
+class Heuristic(Planner):
+    """Eliminate next the variable of least score. Ties go to the smaller table, then to the one met first.
+
+    A `seed` perturbs the scores. With `restarts`, the cheapest is kept of the plain ordering and that many
+    perturbed ones.
+    """
+
+    weighted = False
+
+    def __init__(self, seed: int | None = None, *, restarts: int = 0) -> None:
+        self.seed = None if seed is None else whole_number("seed", seed)
+        self.restarts = whole_number("restarts", restarts)
+
+    def score(self, graph: Graph, vertex: int) -> int:
+        raise NotImplementedError
+
+    def plan(self, einsum: Einsum, fuse: bool = False) -> Plan:
+        plans = (plan_in_order(einsum, ordering, fuse) for ordering in self._orderings(einsum, ()))
+        return min(plans, key=attrgetter("flops"))
 
     def ordering(self, einsum: Einsum, last: Container[str] = ()) -> list[str]:
         """The symbols to eliminate, in order. Those in `last` come after all the others."""
-        symbols = list(dict.fromkeys("".join(einsum.inputs)))
-        number = {symbol: i for i, symbol in enumerate(symbols)}
-        sizes = [einsum.sizes[symbol] for symbol in symbols]
-        graph = _Graph(sizes, sizes if self.weighted else [1] * len(sizes))
-        for scope in {*einsum.inputs, einsum.output}:
-            graph.connect([number[symbol] for symbol in scope])
-        noise = [1.0] * len(symbols)
-        if self.seed is not None:
-            generator = random.Random(self.seed)
-            noise = [1 + NOISE * generator.uniform(-1, 1) for _ in symbols]
+        orderings = self._orderings(einsum, last)
+        return min(orderings, key=lambda o: plan_in_order(einsum, o).flops if self.restarts else 0)
 
-        fill, entries = graph.fill, graph.entries
+    def _orderings(self, einsum: Einsum, last: Container[str]) -> Iterable[list[str]]:
+        generator = None if self.seed is None and not self.restarts else random.Random(self.seed or 0)
+        for noisy in [None, *[generator] * self.restarts] if self.restarts else [generator]:
+            graph = Graph(einsum, self.weighted)
+            yield self.eliminate(graph, graph.summed, last, noisy)
+
+    def eliminate(
+        self,
+        graph: Graph,
+        vertices: Iterable[int],
+        last: Container[str] = (),
+        generator: random.Random | None = None,
+    ) -> list[str]:
+        """Take these vertices out of the graph. Returns their symbols in the order taken."""
+        symbols, entries, score = graph.symbols, graph.entries, self.score
+        noise = [1 + NOISE * generator.uniform(-1, 1) if generator else 1.0 for _ in symbols]
         late = [symbol in last for symbol in symbols]
-        scores = {
-            v: (late[v], fill[v] * noise[v], entries[v], v)
-            for s, v in number.items()
-            if s not in einsum.output
-        }
-        heap = sorted(scores.values())
+        keys = {v: (late[v], score(graph, v) * noise[v], entries[v], v) for v in vertices}
+        heap = sorted(keys.values())
         ordering: list[str] = []
-        while scores:
-            score = heapq.heappop(heap)
-            variable = score[3]
-            if scores.get(variable) is not score:
+        while keys:
+            key = heapq.heappop(heap)
+            variable = key[3]
+            if keys.get(variable) is not key:
                 continue
-            if math.log2(score[2]) > HOPELESS_BITS:
-                return ordering + [symbols[v] for *_, v in sorted(scores.values())]
-            del scores[variable]
+            if key[2] > HOPELESS:
+                return ordering + [symbols[v] for *_, v in sorted(keys.values())]
+            del keys[variable]
             ordering.append(symbols[variable])
             for v in graph.eliminate(variable):
-                if v in scores:
-                    scores[v] = score = (late[v], fill[v] * noise[v], entries[v], v)
-                    heapq.heappush(heap, score)
+                if v in keys:
+                    keys[v] = key = (late[v], score(graph, v) * noise[v], entries[v], v)
+                    heapq.heappush(heap, key)
         return ordering
 
 
-class _Graph:
-    """An undirected graph that keeps each vertex's fill-in up to date, so that a hub costs little."""
+class MinFill(Heuristic):
+    """Eliminate next the variable that joins the fewest pairs of its neighbours for the first time.
 
-    def __init__(self, sizes: list[int], weights: list[int]) -> None:
-        self.sizes = sizes
-        self.weights = weights
-        self.neighbours: list[set[int]] = [set() for _ in sizes]
-        self.around = [0] * len(sizes)  # the neighbours' total weight
-        self.fill = [0] * len(sizes)  # the weight of the pairs of neighbours that have no edge
-        self.entries = list(sizes)  # of a table over the vertex and its neighbours
+    With `weighted`, a pair counts for the product of its sizes. A `seed` perturbs the scores. With
+    `restarts`, the cheapest is kept of the plain ordering and that many perturbed ones.
+    """
 
-    def connect(self, clique: Iterable[int]) -> set[int]:
-        """Join the vertices pairwise. Returns those whose scores may have changed."""
-        neighbours, weights, around, fill = self.neighbours, self.weights, self.around, self.fill
-        rest = set(clique)
-        changed = rest.copy()
-        while rest:
-            a = rest.pop()
-            for b in rest - neighbours[a]:
-                common = neighbours[a] & neighbours[b]
-                changed |= common
-                shared, edge = 0, weights[a] * weights[b]
-                for c in common:
-                    fill[c] -= edge
-                    shared += weights[c]
-                for near, far in (a, b), (b, a):
-                    fill[near] += weights[far] * (around[near] - shared)
-                    around[near] += weights[far]
-                    self.entries[near] *= self.sizes[far]
-                    neighbours[near].add(far)
-        return changed
+    def __init__(self, weighted: bool = False, seed: int | None = None, *, restarts: int = 0) -> None:
+        self.weighted = weighted
+        super().__init__(seed, restarts=restarts)
 
-    def eliminate(self, vertex: int) -> set[int]:
-        """Join the vertex's neighbours and remove it. Returns those whose scores may have changed."""
-        clique, weights, around = self.neighbours[vertex], self.weights, self.around
-        changed = self.connect(clique) if self.fill[vertex] else clique
-        for near in clique:
-            around[near] -= weights[vertex]
-            self.fill[near] -= weights[vertex] * (around[near] - around[vertex] + weights[near])
-            self.entries[near] //= self.sizes[vertex]
-            self.neighbours[near].remove(vertex)
-        return changed
+    def score(self, graph: Graph, vertex: int) -> int:
+        return graph.fill[vertex]
+
+
+class MinNeighbours(Heuristic):
+    """Eliminate next the variable with the fewest neighbours. `seed` and `restarts` are as in `MinFill`."""
+
+    def score(self, graph: Graph, vertex: int) -> int:
+        return len(graph.neighbours[vertex])
+
+
+class MinWeight(Heuristic):
+    """Eliminate next the variable that leaves the smallest table. `seed` and `restarts`: see `MinFill`."""
+
+    def score(self, graph: Graph, vertex: int) -> int:
+        return min(graph.entries[vertex] // graph.sizes[vertex], HOPELESS)
+
+
+def completed(einsum: Einsum, ordering: Sequence[str]) -> list[str]:
+    """The ordering, with a place for each symbol to be summed out that it lacks.
+
+    One goes just before a variable whose table would hold all its neighbours anyway, or else at the end.
+    """
+    if len(ordering) + len(einsum.output) == len(set("".join(einsum.inputs))):
+        return list(ordering)
+    graph = Graph(einsum, weighted=True)
+    given = [graph.vertices[symbol] for symbol in ordering]
+    lacking = set(graph.summed).difference(given)
+    whole: list[str] = []
+    for place, v in enumerate(given):
+        if graph.entries[v] > HOPELESS:
+            return [*whole, *ordering[place:], *(graph.symbols[u] for u in sorted(lacking))]
+        table = graph.neighbours[v] | {v}
+        covered = [u for u in table & lacking if graph.neighbours[u] <= table]
+        for u in [*sorted(covered, key=lambda u: (graph.entries[u], u)), v]:
+            graph.eliminate(u)
+            whole.append(graph.symbols[u])
+        lacking.difference_update(covered)
+    return whole + MinFill(weighted=True).eliminate(graph, lacking)

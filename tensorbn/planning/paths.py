@@ -1,10 +1,14 @@
 """Turn a contraction path into steps. As in opt_einsum, a variable is summed out as early as it can be."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
-from tensorbn.errors import TensorBNError
+from tensorbn.errors import TensorBNError, TooLarge
+from tensorbn.planning.buckets import FUSED_OPERANDS, FUSED_WORK, from_ordering
 from tensorbn.planning.plan import Einsum, Plan, Scope, Step
+
+# The scopes of an enumeration take time and memory that grow with the square of this.
+MOST_ENUMERATED = 2_000
 
 
 def from_path(einsum: Einsum, path: Iterable[Sequence[int]]) -> Plan:
@@ -54,9 +58,70 @@ def from_joins(einsum: Einsum, joins: Iterable[Sequence[int]], ordering: Scope =
     return Plan(einsum, tuple(steps), sum(step[3] for step in steps), ordering)
 
 
+def plan_in_order(einsum: Einsum, ordering: Sequence[str], fuse: bool = False) -> Plan:
+    """Without `fuse`, the plan is in pairs, and costs just what opt_einsum makes of its path."""
+    plan = from_ordering(einsum, ordering, fuse)
+    return plan if fuse else from_joins(einsum, [step[0] for step in plan.steps], plan.ordering)
+
+
+def enumeration(einsum: Einsum, ordering: Scope) -> Plan:
+    """Join the tables in turn into the full joint, and only then sum. The plan reports `ordering`."""
+    if (count := len(ordering) + len(einsum.output)) > MOST_ENUMERATED:
+        raise TooLarge(f"Enumeration would join {count:,} variables in one table. Use optimize='auto'.")
+    first = len(einsum.inputs)
+    steps: list[Step] = []
+    joint, size, slot = "", 1, 0
+    for number, scope in enumerate(einsum.inputs):
+        new = "".join([v for v in scope if v not in joint])
+        joint, size = joint + new, size * einsum.entries(new)
+        if number:
+            steps.append(((slot, number), joint, "", size))
+            slot = first + number - 1
+    if ordering or first == 1:
+        steps.append(((slot,), einsum.output, ordering, size))
+    elif steps:
+        steps[-1] = (steps[-1][0], einsum.output, "", size)
+    return Plan(einsum, tuple(steps), sum(step[3] for step in steps), ordering, enumerates=True)
+
+
+def in_turn(operands: Mapping[int, Sequence[int]], root: int, first: int) -> list[tuple[int, list[int]]]:
+    """A tree's inner nodes, each with its operands' slots. Finishing each branch first saves memory.
+
+    Nodes below `first` are inputs.
+    """
+    nodes, stack = [], [root]
+    while stack:
+        nodes.append(node := stack.pop())
+        stack += [i for i in operands[node] if i >= first]
+    slots = {node: slot for slot, node in enumerate(reversed(nodes), first)}
+    return [(node, [slots.get(i, i) for i in operands[node]]) for node in slots]
+
+
+def fused(plan: Plan) -> Plan:
+    """The same tree, with each run of small steps made into one."""
+    einsum, first = plan.einsum, len(plan.einsum.inputs)
+    steps: dict[int, Step] = {}
+    for slot, (operands, scope, summed, size) in enumerate(plan.steps, first):
+        for child in [i for i in operands if i >= first]:
+            inner, _, its_summed, _ = steps[child]
+            count, grown = len(operands) + len(inner) - 1, size * einsum.entries(its_summed)
+            if count <= FUSED_OPERANDS and grown * count <= FUSED_WORK:
+                operands = (*(i for i in operands if i != child), *inner)
+                summed, size = its_summed + summed, grown
+        steps[slot] = operands, scope, summed, size
+    if not steps:
+        return plan
+    tree = in_turn({slot: step[0] for slot, step in steps.items()}, max(steps), first)
+    kept = tuple((tuple(slots), *steps[node][1:]) for node, slots in tree)
+    return Plan(einsum, kept, sum(step[3] for step in kept), plan.ordering)
+
+
 def with_vectors(plan: Plan, variables: Scope) -> Plan:
     """The plan with one more input for each variable, joined to the smallest table that holds it."""
     einsum, first = plan.einsum, len(plan.einsum.inputs)
+    extended = einsum._replace(inputs=(*einsum.inputs, *variables))
+    if plan.enumerates:
+        return enumeration(extended, plan.ordering)
     smallest: dict[str, tuple[int, int]] = {}
     for slot, scope in enumerate(plan.scopes):
         choice = einsum.entries(scope), slot
@@ -83,4 +148,4 @@ def with_vectors(plan: Plan, variables: Scope) -> Plan:
         for vector in vectors.get(slot, ()):
             now = join([now, vector])
         renumbered.append(now)
-    return from_joins(einsum._replace(inputs=(*einsum.inputs, *variables)), joins)
+    return from_joins(extended, joins)

@@ -1,8 +1,9 @@
 """An einsum, and the steps that evaluate it."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Container, Mapping, Sequence
 from dataclasses import dataclass
+from decimal import Decimal
 from typing import NamedTuple
 
 import opt_einsum
@@ -23,6 +24,8 @@ class Einsum(NamedTuple):
     output: Scope
     sizes: Mapping[str, int]  # by symbol; may hold more than the einsum uses
     names: Mapping[str, str]  # likewise
+    auxiliary: Container[str] = ()  # the symbols that are not among the model's own variables
+    tables: Collection[Scope] = ()  # of the whole model, to tell a plan for another one; empty if unknown
 
     def entries(self, scope: Scope) -> int:
         return math.prod(map(self.sizes.__getitem__, scope))
@@ -41,6 +44,8 @@ class Plan:
     """The sum, over steps, of the product of the sizes of the step's variables."""
     ordering: Scope = ""
     """The elimination ordering that the steps were made from, if there was one."""
+    enumerates: bool = False
+    """Whether every sum waits until all the tables are joined. `ordering` is then a heuristic's."""
 
     @property
     def inputs(self) -> tuple[tuple[str, ...], ...]:
@@ -91,20 +96,26 @@ class Plan:
 
     def __repr__(self) -> str:
         return (
-            f"<Plan for ({', '.join(self.output)}): {len(self.steps)} steps, {self.flops:,} flops, "
-            f"largest table {self.largest:,}, width {self.width}>"
+            f"<Plan for ({', '.join(self.output)}): {len(self.steps)} steps, {counted(self.flops)} flops, "
+            f"largest table {counted(self.largest)}, width {self.width}>"
         )
 
     def __str__(self) -> str:
-        tables = [f"f{i}({', '.join(self.einsum.named(scope))})" for i, scope in enumerate(self.scopes)]
-        lines = [repr(self)[1:-1]]
-        results = tables[len(self.einsum.inputs) :]
-        for (operands, scope, summed, _), result in zip(self.steps, results):
+        named, first = self.einsum.named, len(self.einsum.inputs)
+        tables = [f"f{i}({', '.join(named(scope))})" for i, scope in enumerate(self.scopes)]
+        sized = [f"{t}, size {counted(self.einsum.entries(scope))}" for t, scope in zip(tables, self.scopes)]
+        lines = [repr(self)[1:-1], *(f"  given {table}" for table in sized[:first])]
+        for (operands, _, summed, _), result in zip(self.steps, sized[first:]):
             action = f"{'join' if len(operands) > 1 else 'take'} {', '.join(tables[i] for i in operands)}"
             if summed:
-                action += f"; eliminate {', '.join(self.einsum.named(summed))}"
-            lines.append(f"  {action} -> {result}, size {self.einsum.entries(scope):,}")
+                action += f"; eliminate {', '.join(named(summed))}"
+            lines.append(f"  {action} -> {result}")
         return "\n".join(lines)
+
+
+def counted(number: int) -> str:
+    """With every digit, while that is easy to read. A bad plan's counts can be too large for a float."""
+    return f"{number:,}" if number < 10**15 else f"{Decimal(number):.2e}"
 
 
 def peak_entries(steps: Sequence[Step], entries: Sequence[int], downward: bool = False) -> int:

@@ -1,0 +1,169 @@
+"""Search for a plan: a competition between heuristics, and then rounds of annealing.
+
+Effort is counted in flops of a contraction, about a nanosecond each, so that "auto" never depends on a clock.
+"""
+
+import itertools
+import math
+import random
+import time
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from numbers import Real
+from operator import attrgetter
+
+from opt_einsum import paths
+
+from tensorbn.errors import TensorBNError
+from tensorbn.planning.annealing import Schedule
+from tensorbn.planning.foreign import plan_with, sharing_pairs
+from tensorbn.planning.graph import HOPELESS
+from tensorbn.planning.heuristics import MinFill, MinWeight, Planner, whole_number
+from tensorbn.planning.paths import fused, plan_in_order
+from tensorbn.planning.plan import Einsum, Plan
+from tensorbn.planning.reordering import Core
+from tensorbn.planning.rotations import movable_steps, rotated
+
+# The effort of one run of a heuristic, for each axis of each input; of a pair that the greedy search weighs;
+# and of a move in an elimination tree and in a contraction tree.
+AXIS_EFFORT, PAIR_EFFORT, SWAP_EFFORT, ROTATION_EFFORT = 8_000, 500, 1_200, 500
+# A plan that is asked for by itself is worth this much, however cheap it is to run.
+FREE_EFFORT = 10**8
+# The most that "auto" spends: a few seconds.
+MAX_EFFORT = 3 * 10**9
+# A round takes at most this share of the best plan's cost. The search ends once as much has gained nothing.
+ROUND_SHARE = 3
+# A gain is a fall in cost to this share or less.
+GAIN = 0.9
+# In a full round, the moves for each variable or step. With fewer than the least, heat only does harm.
+FULL_MOVES, LEAST_SWAPS, LEAST_ROTATIONS = 400, 60, 20
+# Hot and cold temperatures. A melted ordering forgets its start, and a warmed one keeps its outline.
+MELT, WARM, POLISH = (3.0, 0.25), (0.8, 0.15), (0.5, 0.05)
+# Rounds grow, by one full round at a time, after this many, up to that length.
+ROUNDS_PER_LENGTH, LONGEST_ROUND = 4, 4
+# "best" ends early after this many rounds in a row that found nothing cheaper.
+PATIENCE = 40
+
+Cost = Callable[[Plan], int]
+_FLOPS: Cost = attrgetter("flops")
+
+
+def search(einsum: Einsum, start: Plan | None = None, cost: Cost = _FLOPS, fuse: bool = False) -> Plan:
+    """The cheapest plan found in no longer than that plan would take to run. `cost` is in nanoseconds.
+
+    With no plan to `start` from, the heuristics and opt_einsum's greedy search compete even for a cheap one.
+    """
+    if start and cost(start) < AXIS_EFFORT * len("".join(einsum.inputs)):
+        return start
+    contest = _Contest(einsum, start, cost, fuse)
+    spent = idle = 0
+    for effort, make in contest.openings():
+        if (spent := spent + effort) > min(contest.lowest, MAX_EFFORT) and (start or spent > FREE_EFFORT):
+            return contest.winner()
+        contest.enter(make())
+    for number in itertools.count():
+        before = contest.lowest
+        allowed = min(before // ROUND_SHARE - idle, min(before, MAX_EFFORT) - spent)
+        if contest.best.flops > HOPELESS or not (effort := contest.refine(number, allowed)):
+            break
+        spent += effort
+        idle = 0 if contest.lowest <= before * GAIN else idle + effort
+    return contest.winner()
+
+
+class Best(Planner):
+    """The cheapest plan found in so many `seconds`, or sooner once it stops finding cheaper ones.
+
+    The `seed` fixes the sequence of plans that are tried, and the clock only says where it ends.
+    """
+
+    def __init__(self, seconds: float = 10.0, seed: int = 0) -> None:
+        if not (isinstance(seconds, Real) and float(seconds) >= 0):
+            raise TensorBNError(f"seconds={seconds!r} must be a number, 0 or more.")
+        self.seconds: float = seconds
+        self.seed: int = whole_number("seed", seed)
+
+    def plan(self, einsum: Einsum, fuse: bool = False) -> Plan:
+        deadline = time.monotonic() + self.seconds
+        contest = _Contest(einsum, None, _FLOPS, fuse, self.seed, deadline)
+        for effort, make in contest.openings():
+            if time.monotonic() + effort * 1e-9 < deadline:
+                contest.enter(make())
+        number = idle = 0
+        while idle < PATIENCE and time.monotonic() < deadline:
+            before = contest.lowest
+            contest.refine(number, math.inf)
+            number, idle = number + 1, 0 if contest.lowest < before else idle + 1
+        return contest.winner()
+
+
+class _Contest:
+    """The best plan so far, and the ways to challenge it."""
+
+    def __init__(
+        self,
+        einsum: Einsum,
+        start: Plan | None,
+        cost: Cost,
+        fuse: bool,
+        seed: int = 0,
+        deadline: float | None = None,
+    ) -> None:
+        self.einsum, self.start, self.cost, self.fuse, self.deadline = einsum, start, cost, fuse, deadline
+        self.seed = seed
+        self.run_effort = AXIS_EFFORT * (len("".join(einsum.inputs)) or 1)
+        self.best = start or MinFill(weighted=True).plan(einsum, fuse)
+        self.lowest = cost(self.best)
+
+    @cached_property
+    def generator(self) -> random.Random:
+        return random.Random(self.seed)
+
+    @cached_property
+    def core(self) -> Core:
+        return Core(self.einsum)
+
+    def enter(self, plan: Plan) -> None:
+        if (price := self.cost(plan)) < self.lowest:
+            self.best, self.lowest = plan, price
+
+    def winner(self) -> Plan:
+        return fused(self.best) if self.fuse and not self.best.ordering else self.best
+
+    def openings(self) -> Iterator[tuple[int, Callable[[], Plan]]]:
+        """The quick searches, each with its effort. Those that seldom win count for more than they take."""
+        einsum, effort = self.einsum, self.run_effort
+        if self.start:
+            yield effort, lambda: MinFill(weighted=True).plan(einsum, self.fuse)
+        if len({einsum.sizes[v] for v in "".join(einsum.inputs)}) > 1:  # or else weights change nothing
+            yield 2 * effort, lambda: MinFill().plan(einsum, self.fuse)
+        yield 3 * effort + PAIR_EFFORT * sharing_pairs(einsum), lambda: plan_with(einsum, paths.greedy)
+
+    def refine(self, number: int, allowed: float) -> int:
+        """One round of annealing. Returns its effort, which is 0 if what is allowed would be of no use."""
+        overhead = (3 if number else 1) * self.run_effort
+        if allowed < 2 * overhead:
+            return 0
+        plan = self.best
+        if self.fuse and plan.ordering:
+            plan = plan_in_order(self.einsum, plan.ordering)
+        steps = len(movable_steps(plan))
+        # The first round is a short polish, which gains the most for its effort.
+        variables = len(self.core.neighbours) if number and self.core.is_worth_annealing else 0
+        length = min(1 + number // ROUNDS_PER_LENGTH, LONGEST_ROUND) if number else 1 / 4
+        each = SWAP_EFFORT * variables + ROTATION_EFFORT * steps
+        moves = min(length * min(FULL_MOVES, 4 * steps), (allowed - overhead) / (each or 1))
+        if moves < min(LEAST_SWAPS if variables else LEAST_ROTATIONS, steps or 1):
+            return 0
+
+        if variables and number % 4 != 0:
+            ordering = plan.ordering or "".join([step[2] for step in plan.steps])
+            if number % 4 == 3:
+                seed = self.generator.getrandbits(32)
+                restart = MinWeight(seed) if number % 8 == 7 else MinFill(weighted=True, seed=seed)
+                ordering = "".join(restart.ordering(self.einsum))
+            schedule = Schedule(*(MELT if number % 4 == 1 else WARM), int(moves * variables), self.deadline)
+            plan = plan_in_order(self.einsum, self.core.annealed(ordering, schedule, self.generator))
+            self.enter(plan)
+        self.enter(rotated(plan, Schedule(*POLISH, int(moves * steps), self.deadline), self.generator))
+        return int(overhead + moves * each)

@@ -1,0 +1,126 @@
+"""Anneal an elimination ordering.
+
+A variable's parent in the *elimination tree* is the first to go of those in the table that it leaves. A move
+swaps the two. It carries all their tables along, so it reshapes a plan faster than moving tables would.
+"""
+
+import random
+from collections import deque
+from operator import mul
+
+from tensorbn.planning.annealing import Entries, Schedule
+from tensorbn.planning.graph import Graph
+from tensorbn.planning.plan import Einsum
+
+# A variable with no more neighbours than this leaves a table too small to matter.
+FEW_NEIGHBOURS = 4
+# Masks take memory that grows with the square of the variables, and no budget would anneal more than this.
+MOST_VARIABLES = 5_000
+
+
+class Core:
+    """The variables whose places in an ordering are in doubt, once the others have gone first."""
+
+    def __init__(self, einsum: Einsum) -> None:
+        self.einsum = einsum
+        graph = Graph(einsum)
+        self.first: list[str] = []
+        left, queue = set(graph.summed), deque(graph.summed)
+        while queue:
+            if (v := queue.popleft()) in left and _can_go_first(graph, v):
+                left.remove(v)
+                self.first.append(graph.symbols[v])
+                queue += sorted(graph.eliminate(v))
+        self.neighbours = {
+            graph.symbols[v]: "".join([graph.symbols[u] for u in graph.neighbours[v]]) for v in left
+        }
+
+    @property
+    def is_worth_annealing(self) -> bool:
+        return 1 < len(self.neighbours) <= MOST_VARIABLES
+
+    def annealed(self, ordering: str, schedule: Schedule, generator: random.Random) -> list[str]:
+        """The ordering met on the way whose tables have the fewest entries in all."""
+        symbols = [symbol for symbol in ordering if symbol in self.neighbours]
+        entries = Entries(self.einsum, [*symbols, *self.einsum.output])
+        adjacent = [entries.mask(self.neighbours[symbol]) for symbol in symbols]
+        sizes = [float(self.einsum.sizes[symbol]) for symbol in symbols]
+        children = _children(_anneal(adjacent, sizes, entries, schedule, generator))
+        downward = children.pop()
+        for v in downward:
+            downward += children[v]
+        return self.first + [symbols[v] for v in reversed(downward)]
+
+
+def _can_go_first(graph: Graph, v: int) -> bool:
+    """Whether its neighbours are all joined, or are few and all joined but for one that is no larger."""
+    near, gaps = graph.neighbours[v], graph.fill[v]
+    return not gaps or (
+        len(near) <= FEW_NEIGHBOURS
+        and any(
+            len(near - graph.neighbours[u]) - 1 == gaps and graph.sizes[u] <= graph.sizes[v] for u in near
+        )
+    )
+
+
+def _children(parents: list[int]) -> list[list[int]]:
+    """Each variable's, and last the roots, whose parent is -1."""
+    children: list[list[int]] = [[] for _ in range(len(parents) + 1)]
+    for v, parent in enumerate(parents):
+        children[parent].append(v)
+    return children
+
+
+def _anneal(
+    adjacent: list[int], sizes: list[float], entries: Entries, schedule: Schedule, generator: random.Random
+) -> list[int]:
+    """Each variable's parent in the best tree. Variables are numbered in the ordering to start from."""
+    count, uniform = len(sizes), generator.random
+    bits = [1 << v for v in range(count)]
+    scopes = [mask >> v << v for v, mask in enumerate(adjacent)]  # of the table that each variable leaves
+    parents = [-1] * count
+    for v, scope in enumerate(scopes):
+        if 0 <= (parent := (scope & -scope).bit_length() - 1) < count:
+            parents[v] = parent
+            scopes[parent] |= scope ^ bits[parent]
+    children, tables = _children(parents), [entries[scope] for scope in scopes]
+
+    best, lowest, done = parents.copy(), sum(map(mul, tables, sizes)), 0
+    while temperature := schedule.temperature(done):
+        done += 1
+        for v, size in enumerate(sizes):
+            parent = parents[v]
+            while parent >= 0:
+                done += 1
+                # Going before `v`, the parent takes over those of its children whose tables hold the parent.
+                bit, upper = bits[parent], scopes[parent]
+                scope = adjacent[parent] & upper | bits[v] | bit
+                for child in children[parent]:
+                    if child != v:
+                        scope |= scopes[child]
+                for child in children[v]:
+                    if scopes[child] & bit:
+                        scope |= scopes[child]
+                scope ^= bit
+                table, top = entries[scope], tables[parent]
+                new, old = table * sizes[parent] + top * size, tables[v] * size + top * sizes[parent]
+                if new > old and new * uniform() ** temperature > old:
+                    break
+                taken, kept = children[parent], [parent]
+                taken.remove(v)
+                for child in children[v]:
+                    if scopes[child] & bit:
+                        taken.append(child)
+                        parents[child] = parent
+                    else:
+                        kept.append(child)
+                children[v] = kept
+                scopes[v], tables[v], scopes[parent], tables[parent] = upper, top, scope, table
+                above = parents[v] = parents[parent]
+                if above >= 0:
+                    siblings = children[above]
+                    siblings[siblings.index(parent)] = v
+                parents[parent], parent = v, above
+        if (total := sum(map(mul, tables, sizes))) < lowest:
+            best, lowest = parents.copy(), total
+    return best
