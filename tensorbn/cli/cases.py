@@ -36,7 +36,11 @@ class CaseFile:
         schema = Schema(states)
         variables, hidden = schema.variables, schema.positions(withheld)
         self.path, self._missing = path, missing
-        self.file = open_table(path, lambda header: bool(set(variables.fits(header)).difference(hidden)))
+        self.file = open_table(
+            path,
+            is_variable=lambda header: bool(set(variables.fits(header)).difference(hidden)),
+            is_label=lambda header: not variables.fits(header),
+        )
         headers = self.file.schema.names
         try:
             for label in ignore:

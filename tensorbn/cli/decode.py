@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from tensorbn.cli.arguments import clean_exit_on_signals
+from tensorbn.cli.options import missing_option
 
 
 @click.command()
@@ -22,6 +23,7 @@ from tensorbn.cli.arguments import clean_exit_on_signals
 @click.option(
     "--unknown", metavar="SYMBOL", help="What an unknown symbol stands for: 'missing', or a symbol."
 )
+@missing_option
 @click.option("--segments", is_flag=True, help="A row for each run of one state, not for each step.")
 @click.option("--posteriors", is_flag=True, help="Add each state's posterior at each step.")
 @click.option("--output", "-o", type=click.Path(path_type=Path), help="Default: CSV on standard output.")

@@ -10,6 +10,7 @@ import pyarrow
 
 from tensorbn import HMM, EvidenceError, FormatError, ImpossibleRowsWarning, read
 from tensorbn.cli.observed import Observed, read_observed
+from tensorbn.io.delimited import empty_rows
 from tensorbn.io.tables import table_writer
 from tensorbn.model.names import listed
 from tensorbn.plot import decoding
@@ -25,6 +26,7 @@ def decode_file(
     columns: Sequence[str],
     sequence: str | None,
     unknown: str | None,
+    missing: Sequence[str],
     segments: bool,
     posteriors: bool,
     output: Path | None,
@@ -33,10 +35,10 @@ def decode_file(
     """Write the decoded states. Returns what to warn of."""
     hmm = read(model)
     if not isinstance(hmm, HMM):
-        raise FormatError(f"{model} is a Bayesian network, not a hidden Markov model. Use query or score.")
+        raise FormatError(f"{model} is a network, not a hidden Markov model. Use query or score.")
     if plot:
         picture_format(plot)
-    observed = read_observed(hmm, data, columns, sequence)
+    observed = read_observed(hmm, data, columns, sequence, missing)
     stand_in = int(unknown) if unknown and unknown.isdecimal() and not hmm.symbols else unknown
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ImpossibleRowsWarning)  # said below, by name
@@ -60,6 +62,8 @@ def decode_file(
     notes = (
         [f"these sequences are impossible, and have no states: {listed(impossible)}."] if impossible else []
     )
+    if empty := empty_rows(observed.table).sum():
+        notes.append(f"{empty:,} row(s) are empty, and count as missing observations. Check that they are.")
     return notes + writer.notes()
 
 

@@ -1,11 +1,12 @@
 """A file's sequences, as observations for a model."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow
+from pyarrow import compute
 
 from tensorbn import HMM, EvidenceError, FormatError
 from tensorbn.cli.cases import unmarked
@@ -13,7 +14,7 @@ from tensorbn.evidence.columns import factorise
 from tensorbn.hmm.observations import width
 from tensorbn.io.sequences import is_fasta, read_fasta, read_lines
 from tensorbn.io.tables import PARQUET, open_table
-from tensorbn.io.text import extension
+from tensorbn.io.text import MISSING_MARKS, extension
 from tensorbn.model.names import Names, listed
 
 
@@ -27,13 +28,19 @@ class Observed(NamedTuple):
     order: Any  # the row of `table` that each step came from
 
 
-def read_observed(model: HMM, path: Path, columns: Sequence[str], sequence: str | None) -> Observed:
-    symbols = Names(model.symbols or (), "symbol")
-    if columns or sequence or extension(path)[0] in ("csv", "tsv", *PARQUET):
-        table, cells, groups, names = _from_table(path, columns, sequence)
+def read_observed(
+    model: HMM, path: Path, columns: Sequence[str], sequence: str | None, missing: Sequence[str]
+) -> Observed:
+    symbols, marks = Names(model.symbols or (), "symbol"), Names([*MISSING_MARKS, *missing], "mark")
+
+    def is_step(text: str) -> bool:
+        return bool(symbols.fits(text) if model.symbols else _is_number(text)) or bool(marks.fits(text))
+
+    if columns or sequence or extension(path)[0] in ("csv", "tsv", "tab", *PARQUET):
+        table, cells, groups, names = _from_table(path, columns, sequence, is_step)
     else:
         letters = "".join(symbols.names) if all(len(name) == 1 for name in symbols.names) else ""
-        records = list(read_fasta(path) if is_fasta(path) else read_lines(path, letters))
+        records = list(read_fasta(path) if is_fasta(path) else read_lines(path, letters, is_step))
         names, counts = [name for name, _ in records], np.array([len(steps) for _, steps in records], int)
         groups = np.arange(len(names), dtype=np.int32).repeat(counts)
         cells = [pyarrow.chunked_array([list(steps) for _, steps in records], "string")]
@@ -45,16 +52,20 @@ def read_observed(model: HMM, path: Path, columns: Sequence[str], sequence: str 
     order = np.argsort(groups, kind="stable")
     if len(cells) != (wanted := width(model.emission, len(model.states))):
         raise EvidenceError(f"An observation has {wanted} value(s). Give a table, and as many --column.")
-    cleaned = [unmarked(column, symbols).take(order) for column in cells]
+    cleaned = [unmarked(column, symbols, missing).take(order) for column in cells]
     obs = cleaned[0] if model.symbols else np.stack([_numbers(path, column) for column in cleaned], axis=1)
     return Observed(obs, np.bincount(groups, minlength=len(names)), names, table, order)
 
 
 def _from_table(
-    path: Path, columns: Sequence[str], sequence: str | None
+    path: Path, columns: Sequence[str], sequence: str | None, is_step: Callable[[str], bool]
 ) -> tuple[Any, list[Any], Any, list[str]]:
-    wanted = Names([*columns, *([sequence] if sequence else [])], "")
-    file = open_table(path, lambda header: bool(wanted.fits(header)))
+    wanted, observed = Names([*columns, *([sequence] if sequence else [])], ""), Names(columns, "")
+    file = open_table(
+        path,
+        is_variable=lambda header: bool(wanted.fits(header)),
+        is_label=lambda header: not observed.fits(header) if columns else bool(wanted.fits(header)),
+    )
     headers = Names(file.schema.names, f"column of {path}")
     table = pyarrow.Table.from_batches(file.batches(), file.schema)
     grouping = headers.position(sequence) if sequence else None
@@ -63,10 +74,15 @@ def _from_table(
         raise EvidenceError(
             f"{path} has the columns {listed(headers.names)}. Say which is observed, with --column."
         )
+    if not columns and extension(path)[0] not in PARQUET and is_step(first := headers.names[others[0]]):
+        raise EvidenceError(
+            f"{path} begins with {first!r}, which looks like an observation. Add a header above it, or if it "
+            "is the header, name it with --column."
+        )
     cells = [table.column(i) for i in (map(headers.position, columns) if columns else others)]
     if grouping is None:
         return table, cells, np.zeros(len(table), int), ["1"]
-    ids = table.column(grouping).cast("string")
+    ids = compute.utf8_trim_whitespace(table.column(grouping).cast("string"))
     if ids.null_count:
         row = np.flatnonzero(ids.is_null())[0]
         raise EvidenceError(
@@ -74,6 +90,14 @@ def _from_table(
         )
     groups, names = factorise(ids, len(table))
     return table, cells, groups, list(names)
+
+
+def _is_number(text: str) -> bool:
+    try:
+        float(text)
+    except ValueError:
+        return False
+    return True
 
 
 def _numbers(path: Path, column: pyarrow.Array) -> Any:

@@ -5,7 +5,6 @@ import pyarrow.csv
 from pyarrow import compute
 
 from tensorbn.errors import FormatError
-from tensorbn.io.delimited import may_hold
 
 # A spreadsheet would run text that starts like this, unless it is only a number or a sign.
 _FORMULA = r"^\s*[=+\-@]"
@@ -40,7 +39,7 @@ class Formatter:
         except pyarrow.ArrowException:
             problem = f"Column {name!r} has the type {column.type}, which text cannot hold."
             raise FormatError(f"{problem} Write a .parquet file instead.") from None
-        if not any(may_hold(chunk, b"=+-@") for chunk in text.chunks):
+        if not any(_may_hold(chunk, b"=+-@") for chunk in text.chunks):
             return text
         matches = compute.match_substring_regex
         risky = compute.and_not(matches(text, _FORMULA), matches(text, _HARMLESS))
@@ -52,3 +51,9 @@ class Formatter:
         text = column.cast(pyarrow.string()).fill_null("")
         quoted = compute.binary_join_element_wise('"', compute.replace_substring(text, '"', '""'), '"', "")
         return compute.if_else(compute.match_substring_regex(text, f'["\r\n{self.separator}]'), quoted, text)
+
+
+def _may_hold(text: pyarrow.Array, characters: bytes) -> bool:
+    """False if no cell has any of these ASCII characters: a quick search of the raw bytes."""
+    raw = bytes(text.buffers()[2] or b"")
+    return any(character in raw for character in characters)

@@ -11,7 +11,7 @@ import pyarrow.parquet
 
 from tensorbn.errors import FormatError
 from tensorbn.io.atomic import whole_file
-from tensorbn.io.delimited import DelimitedFile
+from tensorbn.io.delimited import DelimitedFile, Test
 from tensorbn.io.parquet import ParquetFile
 from tensorbn.io.spreadsheet import Formatter
 from tensorbn.io.text import extension
@@ -24,10 +24,10 @@ PIECE_BYTES = 2**23
 TableFile = DelimitedFile | ParquetFile
 
 
-def open_table(path: Path, is_variable: Callable[[str], bool]) -> TableFile:
+def open_table(path: Path, is_variable: Test, is_label: Test | None = None) -> TableFile:
     if not path.is_file():
         raise FormatError(f"{path} is not a file. Give the path of a CSV, TSV or Parquet file.")
-    return ParquetFile(path) if extension(path)[0] in PARQUET else DelimitedFile(path, is_variable)
+    return ParquetFile(path) if extension(path)[0] in PARQUET else DelimitedFile(path, is_variable, is_label)
 
 
 def pieces(file: TableFile, added_bytes: int) -> Iterator[tuple[int, pyarrow.Table]]:

@@ -97,3 +97,40 @@ def test_marks_are_one_step_and_a_space_may_be_a_symbol(decode):
 
 def test_the_columns_must_be_as_many_as_the_dimensions(decode):
     assert "has 1 value(s)" in decode(LEVELS, "a.csv", "a,b\n1,2\n", "-c", "a", "-c", "b").stderr
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("a.txt", "0, 1, -1, 9\r\n"),
+        ("a.txt", "0;1;;9;\n"),
+        ("a.txt", "\n0\n1\n-1.0\n9\n\n"),
+        ("a.csv", "id,level\n1,0\n1 ,1\n,\n 1,-1\n1,9\n,\n"),
+    ],
+)
+def test_sequences_as_people_save_them(name, text, decode):
+    columns = ["--sequence", "id"] * name.endswith("csv")
+    lines = decode(LEVELS, name, text, "--missing", "-1", "--posteriors", *columns).stdout.splitlines()
+    expected = LEVELS.smooth([0, 1, np.nan, 9]).values[:, 1]
+    np.testing.assert_allclose([float(line.split(",")[-1]) for line in lines[1:]], expected)
+
+
+def test_separators_and_quotes_may_be_symbols(decode):
+    assert decode(BASES, "a.txt", "A,C,-\n", "--missing", "-").stdout.count("\n") == 1 + 3
+    words = tbn.HMM([0.5, 0.5], STICKY, [[0.3, 0.3, 0.4]] * 2, symbols=['"', ",", "hi"])
+    assert decode(words, "a.txt", "hi , hi\n").stdout.count("\n") == 1 + 3
+    assert decode(words, "a.tsv", 'word\n"\nhi\n,\n"\n').stdout.count("\n") == 1 + 4
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "message"),
+    [
+        ("a.csv", "0\n9\n", "looks like an observation"),
+        ("a.csv", "level\n0\n\n9\n", "1 row(s) are empty"),
+        ("a.txt", "0\n\n9\n", "line 2: in a column of observations"),
+        ("a.txt", "0,5\n9,5\n", "a point for decimals"),
+        ("a.txt", "0,5 9,5\n", "a point for decimals"),
+    ],
+)
+def test_what_is_ambiguous_is_said(name, text, message, decode):
+    assert message in decode(LEVELS, name, text).stderr

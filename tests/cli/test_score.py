@@ -56,6 +56,8 @@ def test_columns_are_kept_and_the_target_is_not_evidence(score):
 
 SAVED = {
     "semicolons": CLEAN.replace(",", ";"),
+    "single spaces": '"Watering" "Grass"\nNone dry\nNA wet\n1 NA\n',
+    "spaces after quotes": CLEAN.replace("dry,", '"dry" ,'),
     "tabs": CLEAN.replace(",", "\t"),
     "bom and crlf": "\ufeff" + CLEAN.replace("\n", "\r\n"),
     "cr": CLEAN.replace("\n", "\r"),
@@ -83,10 +85,44 @@ def test_one_column_and_no_rows(score):
         assert score(text).stdout == "id,Grass,P(Rain=TRUE),P(Rain=FALSE)\n"
 
 
-def test_rows_of_empty_cells_are_kept_with_a_note(score):
-    result = score(CLEAN + ",,,\n")
-    assert_allclose(rain(result), [*RAIN, 0.2])
-    assert "1 row(s) have no evidence" in result.stderr
+def test_rows_of_empty_cells_are_cases_unless_the_others_have_labels(score, small_pieces):
+    assert_allclose(rain(score(CLEAN.replace("008", ",,,\n008") + ",,,\n" * 200)), RAIN)
+    assert "line 6," in score(CLEAN + ",,,\n1,1,wte,\n").stderr
+    for text in "Rain,Grass\nTRUE,wet\n,\n,wet\n", "note,Grass\nx,wet\n,\n,wet\n":
+        result = score(text)
+        assert_allclose(rain(result), [RAIN[1], 0.2, RAIN[1]])
+        assert "1 row(s) have no evidence" in result.stderr
+    assert len(rows(score("Rain,Grass\nTRUE,wet\n,\n"))) == 2
+
+
+@pytest.mark.parametrize(
+    ("cells", "notes"),
+    [
+        (['"Hi" she said', '"Bye"', '5" disk'], None),
+        (['"', "Hi", '"'], None),
+        (['"open', "b", "c"], None),
+        (['"""Hi"" she said"', '"a\tb"', '"c\nd"'], ['"Hi" she said', "a\tb", "c\nd"]),
+        (['"a"', "b", '5" disk'], ["a", "b", '5" disk']),
+    ],
+)
+def test_quotes_in_tsv_are_text_unless_they_enclose_cells(cells, notes, score, small_pieces):
+    text = "note\tGrass\n" + "x\twet\n" * 100 + "".join(f"{cell}\twet\n" for cell in cells)
+    assert [row["note"] for row in rows(score(text, name="a.tsv"))[100:]] == (notes or cells)
+
+
+def test_quotes_in_a_header_or_in_csv_are_not_lost(score):
+    assert rows(score('"Hi" said\tGrass\n1\twet\n', name="a.tsv"))[0]['"Hi" said'] == "1"
+    assert "line 2: " in score('note,Grass\n"Hi" she said,wet\n').stderr
+    assert "line 2: " in score('"note"\t"Grass"\n"5\\" disk"\t"wet"\n', name="a.tsv").stderr
+
+
+def test_another_mark_for_missing(score, tmp_path):
+    marked = CLEAN.replace("008,,", "008,-999.0,").replace("1,,", "1, n/a,")
+    assert "not a state" in score(marked).stderr
+    assert_allclose(rain(score(marked, "--missing", "-999", "--missing", "N/A")), RAIN)
+    assert "both a mark of --missing and a state of Watering" in score(CLEAN, "--missing", "none").stderr
+    pq.write_table(pa.table({"Watering": [1, -999]}), tmp_path / "a.parquet")
+    assert_allclose(rain(score(None, "--missing", "-999", name="a.parquet")), [RAIN[2], 0.2])
 
 
 @pytest.mark.parametrize("source", ["cases.tsv.gz", "cases.parquet"])
