@@ -1,53 +1,62 @@
-"""Open a model file, and build the model that its format holds."""
+"""Build a model from a file, or from another library's."""
 
 import os
-from pathlib import Path
+from types import MappingProxyType
 from typing import Any
 
 from tensorbn.errors import FormatError, ModelError
-from tensorbn.io import bif, hmm_json
-from tensorbn.io.text import extension, open_text
+from tensorbn.io import models
+from tensorbn.io.source import content
+from tensorbn.model.cpt import CPT
 from tensorbn.network import BayesianNetwork, MarkovNetwork
 
-# After decompression. The largest public networks are about 6 MB.
-MAX_CHARACTERS = 2**28
+
+def read(path: str | os.PathLike[str], format: str | None = None, encoding: str | None = None) -> Any:
+    """The network or HMM in a BIF, XMLBIF, NET, XDSL, DNE, DSC, UAI or JSON file.
+
+    The format is `format`, or else the extension's, which `.gz` may follow. The text is in `encoding`, or
+    else in the one that an XML file declares, or else in UTF-8.
+    """
+    parse, data = models.parser(models.chosen(path, format)), content(path)
+    try:
+        match parse(data, encoding):
+            case dict() as cpts:
+                return _directed(cpts)
+            case (factors, states):
+                return MarkovNetwork(factors, states)
+            case (fields,):
+                return _hmm(**fields)
+    except (FormatError, ModelError) as error:
+        raise FormatError(f"{os.fspath(path)}, {error}") from None
 
 
-def _hmm(text: str) -> Any:
-    fields = hmm_json.parse(text)
+def from_pgmpy(model: Any) -> BayesianNetwork:
+    """The same network as pgmpy's `DiscreteBayesianNetwork`. Names that are not strings become their text."""
+    from tensorbn.io import peers
+
+    return BayesianNetwork(peers.from_pgmpy(model))
+
+
+def from_pyagrum(model: Any) -> BayesianNetwork:
+    """The same network as pyAgrum's `BayesNet`."""
+    from tensorbn.io import peers
+
+    return BayesianNetwork(peers.from_pyagrum(model))
+
+
+def _directed(cpts: dict[str, CPT]) -> BayesianNetwork:
+    """A reader has checked the graph, to name the line of any fault. A second check would double its time."""
+    net = BayesianNetwork.__new__(BayesianNetwork)
+    vars(net).update(
+        variables=tuple(cpts),
+        states=MappingProxyType({name: cpt.states for name, cpt in cpts.items()}),
+        parents=MappingProxyType({name: cpt.parents for name, cpt in cpts.items()}),
+        cpts=MappingProxyType(cpts),
+    )
+    return net
+
+
+def _hmm(emission: Any, **fields: Any) -> Any:
     from tensorbn.hmm import HMM, conversions  # which import JAX
 
-    emission = fields.pop("emission")
     return HMM(emission=None if emission is None else conversions.emission_from(emission), **fields)
-
-
-def _uai(text: str) -> Any:
-    from tensorbn.io import uai
-
-    found = uai.parse(text)
-    return BayesianNetwork(found.values()) if isinstance(found, dict) else MarkovNetwork(*found)
-
-
-READERS = {"bif": lambda text: BayesianNetwork(bif.parse(text)), "uai": _uai, "json": _hmm}
-
-
-def read(path: str | os.PathLike[str], format: str | None = None) -> Any:
-    """A `BayesianNetwork` from BIF, or an `HMM` from JSON.
-
-    The format is `format`, or else the extension's, which `.gz` may follow.
-    """
-    file = Path(path)
-    format = (format or extension(file)[0]).lower()
-    if format not in READERS:
-        raise FormatError(
-            f"{file}: {format!r} is not a model format that tensorbn reads ({', '.join(READERS)}). "
-            "If the file is in one of these, give it that extension or pass format=."
-        )
-    with open_text(file) as stream:
-        text = stream.read(MAX_CHARACTERS + 1)
-    if len(text) > MAX_CHARACTERS:
-        raise FormatError(f"{file} holds more than {MAX_CHARACTERS:,} characters, the limit for a model.")
-    try:
-        return READERS[format](text)
-    except (FormatError, ModelError) as error:
-        raise FormatError(f"{file}, {error}") from None

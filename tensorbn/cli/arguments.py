@@ -19,12 +19,14 @@ memory_limit_option = click.option(
 )
 
 
-def load(model: str) -> BayesianNetwork | MarkovNetwork:
+def load(
+    model: str, format: str | None = None, encoding: str | None = None
+) -> BayesianNetwork | MarkovNetwork:
     if model in EXAMPLES:
         return example(model)
     if not Path(model).exists():
         raise FormatError(f"{model} is neither a file nor an example ({', '.join(EXAMPLES)}).")
-    net = read(model)
+    net = read(model, format, encoding)
     if not isinstance(net, BayesianNetwork | MarkovNetwork):
         raise FormatError(f"{model} is a hidden Markov model, not a network. Use decode.")
     return net

@@ -14,6 +14,10 @@ from tensorbn.io.text import GZIP_ERRORS, broken_gzip
 MAX_BYTES = 2**28
 # Asking for the whole limit at once would map that much memory, which takes longer than reading a small file.
 BLOCK = 2**16
+# Of elements, blocks and lists. A table's lists nest once for each variable, so up to 32 deep.
+MAX_DEPTH = 100
+
+UNDECODED = "\N{REPLACEMENT CHARACTER}"
 
 _SPACE = re.compile(r"\s*+")
 
@@ -51,11 +55,11 @@ def content(path: str | os.PathLike[str]) -> bytes:
 def decoded(data: bytes, encoding: str | None = None) -> str:
     """The text, with Unix line ends.
 
-    A byte that does not decode is harmless in a comment. It becomes a surrogate, which no name may hold.
+    A byte that does not decode is harmless in a comment. It becomes `UNDECODED`, which no name may hold.
     """
     try:
-        text = data.decode(encoding or "utf-8", "surrogateescape").removeprefix("\ufeff")
-    except (LookupError, UnicodeError) as error:
+        text = data.decode(encoding or "utf-8", "replace").removeprefix("\ufeff")
+    except (LookupError, ValueError) as error:
         raise FormatError(f"line 1: it cannot be decoded ({error}). Check the encoding.") from None
     if (at := text.find("\0")) >= 0:
         problem = (
@@ -80,6 +84,15 @@ def line_at(text: str, offset: int) -> int:
 def skip_space(text: str, offset: int) -> int:
     space = _SPACE.match(text, offset)
     return space.end() if space else offset
+
+
+def undecoded(place: Any, what: str) -> Fault:
+    remedy = "Save the file as UTF-8, or give its encoding, such as 'latin-1'."
+    return Fault(place, f"{what} holds a byte that does not decode. {remedy}")
+
+
+def too_deep(place: Any) -> Fault:
+    return Fault(place, f"the nesting here is more than {MAX_DEPTH} deep, the limit.")
 
 
 def unexpected(text: str, offset: int, wanted: str) -> Fault:

@@ -1,6 +1,7 @@
 """Open text files, gzipped or not."""
 
 import gzip
+import os
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,10 +16,11 @@ MISSING_MARKS = frozenset({"", "na", "nan", "?"})
 GZIP_ERRORS = (gzip.BadGzipFile, EOFError, zlib.error)
 
 
-def extension(path: Path) -> tuple[str, bool]:
+def extension(path: str | os.PathLike[str]) -> tuple[str, bool]:
     """The extension that names the file's format, and whether `.gz` follows it."""
-    name = path.name.lower()
-    return Path(name.removesuffix(".gz")).suffix[1:], name.endswith(".gz")
+    name = os.path.basename(path).lower()
+    stem, _, suffix = name.removesuffix(".gz").rpartition(".")
+    return suffix if stem else "", name.endswith(".gz")
 
 
 @contextmanager

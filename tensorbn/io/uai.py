@@ -9,25 +9,31 @@ Variables and states are known only by their positions. In BAYES a scope ends wi
 """
 
 import itertools
-import math
 import os
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from decimal import Decimal
 from types import MappingProxyType
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tensorbn.errors import FormatError
-from tensorbn.io.draft import Draft, Factors, Names, NotDistribution, unchecked
+from tensorbn.io.draft import Draft, Factors, Names, number_or_nan, unchecked
 from tensorbn.io.source import Fault, Result, content, decoded, line_at
+from tensorbn.io.writing import States, Tables, directed, spelled_rows
 from tensorbn.model.checks import first_bad_entry
-from tensorbn.model.cpt import CPT
+from tensorbn.model.cpt import CPT, SUM_TOLERANCE
 from tensorbn.model.factor import Factor
 from tensorbn.model.names import shown
 
+# Far beyond any count that fits the limits, and short of what Python refuses to convert.
+MAX_DIGITS = 18
+
 _COMMENT = re.compile(r"#[^\n]*+")
 _WORD = re.compile(r"\S++")
+
+_Table = tuple[int, Names, int, int]  # the place of its scope, the scope, and where its entries start and end
 
 
 class _Words:
@@ -39,21 +45,28 @@ class _Words:
         self.words = self.text.split()
         self.at = 0
 
-    def take(self, count: int, what: str) -> list[str]:
-        start, self.at = self.at, self.at + count
+    def skip(self, count: int, what: str) -> int:
+        self.at += count
         if self.at > len(self.words):
-            raise Fault(len(self.words), f"the file ends before {what} is complete. Check that it is whole.")
-        return self.words[start : self.at]
+            raise Fault(self.at, f"the file ends before {what} is complete. Check that it is whole.")
+        return self.at
 
-    def integers(self, count: int, what: str) -> list[int]:
-        words = self.take(count, what)
-        for place, word in enumerate(words, self.at - count):
-            if not word.isdecimal() or len(word) > 18:
-                raise Fault(place, f"expected a whole number in {what}, but found {shown(word)}.")
-        return list(map(int, words))
+    def take(self, count: int, what: str) -> list[str]:
+        return self.words[self.at : self.skip(count, what)]
 
     def integer(self, what: str) -> int:
-        return self.integers(1, what)[0]
+        word = self.words[self.skip(1, what) - 1]
+        if not word.isdecimal() or len(word) > MAX_DIGITS:
+            raise Fault(self.at - 1, f"expected a whole number in {what}, but found {shown(word)}.")
+        return int(word)
+
+    def counted(self, what: str) -> list[int]:
+        """A count, and then so many whole numbers."""
+        words = self.take(self.integer(what), what)
+        if "".join(words).isdecimal() and len(max(words, key=len)) <= MAX_DIGITS:
+            return list(map(int, words))
+        self.at -= len(words)
+        return [self.integer(what) for _ in words]
 
     def end(self, what: str) -> None:
         if self.at < len(self.words):
@@ -68,107 +81,103 @@ class _Words:
             raise fault.on_line(line_at(self.text, word.start() if word else 0)) from None
 
 
-def parse(text: str) -> dict[str, CPT] | Factors:
+def parse(data: bytes, encoding: str | None, agrum: bool = False) -> dict[str, CPT] | Factors:
     """CPTs for a BAYES file whose rows are distributions, and otherwise the factors as they stand."""
-    return _Words(text).read(lambda words: _model(words, agrum=False))
+    return _Words(decoded(data, encoding)).read(lambda words: _model(words, agrum))
 
 
-def parse_agrum(text: str) -> dict[str, CPT] | Factors:
-    """As `parse`, for aGrUM's files, in which the first parent varies fastest, not the last."""
-    return _Words(text).read(lambda words: _model(words, agrum=True))
+def parse_agrum(data: bytes, encoding: str | None) -> dict[str, CPT] | Factors:
+    """As `parse`, for aGrUM's BAYES files, in which the first parent varies fastest, not the last."""
+    return parse(data, encoding, agrum=True)
 
 
 def _model(words: _Words, agrum: bool) -> dict[str, CPT] | Factors:
-    kind = words.take(1, "the header")[0]
-    if kind.upper() not in ("BAYES", "MARKOV"):
-        feature = "a credal network, with sets of tables" if "CREDAL" in kind.upper() else "not supported"
+    kind = words.take(1, "the header")[0].upper()
+    if kind not in ("BAYES", "MARKOV"):
+        feature = "a credal network, whose variables have sets of tables" if "CREDAL" in kind else "unknown"
         raise Fault(0, f"the model's type {shown(kind)} is {feature}. tensorbn reads BAYES and MARKOV.")
-    directed = kind.upper() == "BAYES"
     draft = Draft()
-    _declare(words, draft)
-    scopes = _scopes(words, list(draft.states))
-    if words.commented and not agrum:
-        _check_unambiguous(scopes, directed)
-    tables = []
-    for number, (place, scope) in enumerate(scopes):
-        owner = f"table {number}"
-        if agrum:
-            scope = scope[-2::-1] + scope[-1:] if directed else scope[::-1]
-        shape = [len(draft.states[variable]) for variable in scope]
-        draft.count_entries(place, owner, shape)
-        if (size := words.integer(owner)) != math.prod(shape):
-            problem = f"{owner} declares {size} entries, but its scope calls for {math.prod(shape)}."
-            raise Fault(words.at - 1, f"{problem} Check it, and the table before it.")
-        tables.append((scope, words.at, words.take(size, owner)))
-    words.end("the last table")
-    if directed and (cpts := _cpts(words, draft, scopes, tables)):
-        return cpts
-    return _factors(words, draft.states, tables)
-
-
-def _declare(words: _Words, draft: Draft) -> None:
-    sizes = words.integers(words.integer("the number of variables"), "the list of state counts")
+    sizes = words.counted("the list of state counts")
     if not sizes:
         raise Fault(1, "the model has no variables.")
-    draft.count_states(2, sum(sizes))
-    names = {size: tuple(map(str, range(size))) for size in set(sizes)}
     for variable, size in enumerate(sizes):
-        draft.declare(2 + variable, str(variable), names[size])
+        draft.declare(2 + variable, str(variable), draft.numbered(2 + variable, size))
+    tables = _tables(words, list(draft.states), sizes)
+    words.end("the last table")
+    if kind == "MARKOV" or not all(scope for _, scope, _, _ in tables):
+        return _factors(words, draft.states, tables)
+    if agrum:
+        tables = [(place, scope[-2::-1] + scope[-1:], start, end) for place, scope, start, end in tables]
+    elif words.commented:
+        _check_unambiguous(tables)
+    return _directed(words, draft, tables)
 
 
-def _scopes(words: _Words, variables: list[str]) -> list[tuple[int, Names]]:
-    scopes = []
-    for number in range(words.integer("the number of tables")):
-        what, place = f"the scope of table {number}", words.at
-        scope = words.integers(words.integer(what), what)
-        if scope and (max(scope) >= len(variables) or len(set(scope)) < len(scope)):
-            raise Fault(place, f"{what} must list different variables, from 0 to {len(variables) - 1}.")
-        scopes.append((place, tuple([variables[position] for position in scope])))
-    return scopes
+def _tables(words: _Words, variables: list[str], sizes: list[int]) -> list[_Table]:
+    scopes, room = [], Draft()
+    for _ in range(words.integer("the number of tables")):
+        place, codes = words.at, words.counted("a table's scope")
+        if codes and (max(codes) >= len(sizes) or len(set(codes)) < len(codes)):
+            raise Fault(place, f"a scope must list different variables, from 0 to {len(sizes) - 1}.")
+        size = room.reserve(place, "this table", list(map(sizes.__getitem__, codes)))
+        scopes.append((place, tuple(map(variables.__getitem__, codes)), size))
+    tables: list[_Table] = []
+    for place, scope, size in scopes:
+        if (declared := words.integer("the size of a table")) != size:
+            problem = f"table {len(tables)} declares {declared} entries, but its scope calls for {size}."
+            raise Fault(words.at - 1, f"{problem} Check it, and the table before it.")
+        tables.append((place, scope, words.at, words.skip(size, "a table")))
+    return tables
 
 
-def _check_unambiguous(scopes: list[tuple[int, Names]], directed: bool) -> None:
-    for place, scope in scopes:
-        if len(scope) > 1 + directed:
+def _check_unambiguous(tables: list[_Table]) -> None:
+    for place, scope, _, _ in tables:
+        if len(scope) > 2:
             raise Fault(
                 place,
-                "the order of this table's entries is in doubt. The file has # comments, as aGrUM's do, and "
-                "aGrUM orders tables against the standard. If aGrUM wrote it, give the format as "
-                "'uai-agrum'. If not, remove the comments.",
+                f"the order of variable {scope[-1]}'s rows is in doubt. The file has # comments, as "
+                "aGrUM's do, and aGrUM orders rows against the standard. If aGrUM wrote it, give the format "
+                "as 'uai-agrum'. If not, remove the comments.",
             )
 
 
-_Tables = list[tuple[Names, int, list[str]]]  # of each: its scope, the place of its entries, the entries
-
-
-def _cpts(
-    words: _Words, declared: Draft, scopes: list[tuple[int, Names]], tables: _Tables
-) -> dict[str, CPT] | None:
-    """None if some row is not a distribution."""
-    if not all(scope for scope, _, _ in tables):
-        return None
-    draft = Draft()
-    draft.states, draft._places = declared.states, declared._places
+def _directed(words: _Words, draft: Draft, tables: list[_Table]) -> dict[str, CPT] | Factors:
     try:
-        for (place, _), (scope, start, entries) in zip(scopes, tables):
-            size = draft.family(place, scope[-1], scope[:-1])[-1]
-            draft.fill(scope[-1], entries, range(start, start + len(entries), size).__getitem__)
+        for place, scope, start, end in tables:
+            family = draft.begin(place, scope[-1], scope[:-1])
+            draft.fill(scope[-1], words.words[start:end], range(start, end, family.shape[-1]).__getitem__)
         return draft.finish()
-    except NotDistribution:
-        return None
-    except Fault as fault:
-        _factors(words, draft.states, tables)
-        raise Fault(fault.place, f"{fault.problem} For a product of tables, begin with MARKOV.") from None
+    except Fault as error:
+        fault = error
+    found = _factors(words, draft.states, tables)
+    unsound = [number for number, factor in enumerate(found.factors) if not _sums_to_one(factor.values)]
+    if unsound and all(_sums_to_one(f.values.reshape(f.values.shape[-1], -1).T) for f in found.factors):
+        problem = (
+            "the tables look transposed, as pgmpy writes them: a scope's last variable must vary fastest."
+        )
+        raise Fault(tables[unsound[0]][2], f"{problem} Save the network in another format.")
+    if unsound == [len(tables) - 1] and not words.text[-1].isspace():
+        problem = "the last table is no distribution, and the file stops within its line."
+        raise Fault(len(words.words), f"{problem} Check that it is whole, and end the line.")
+    if not unsound:
+        raise Fault(fault.place, f"{fault.problem} For a plain product of tables, begin with MARKOV.")
+    return found
 
 
-def _factors(words: _Words, states: dict[str, Names], tables: _Tables) -> Factors:
-    first = tables[0][1] if tables else len(words.words)
+def _sums_to_one(values: NDArray[np.float64]) -> bool:
+    return bool(abs(np.minimum(values, 2).sum(axis=-1) - 1).max() <= SUM_TOLERANCE)
+
+
+def _factors(words: _Words, states: dict[str, Names], tables: list[_Table]) -> Factors:
+    first = tables[0][2] if tables else len(words.words)
     values = _numbers(words.words, first)
     factors = []
-    for scope, start, entries in tables:
+    for _, scope, start, end in tables:
         own = {variable: states[variable] for variable in scope}
-        table = values[start - first : start - first + len(entries)].reshape([*map(len, own.values())])
-        factors.append(unchecked(Factor, variables=scope, values=table, states=MappingProxyType(own)))
+        table = values[start - first : end - first].reshape([*map(len, own.values())])
+        factors.append(
+            unchecked(Factor, {"variables": scope, "values": table, "states": MappingProxyType(own)})
+        )
     return Factors(factors, states)
 
 
@@ -177,7 +186,7 @@ def _numbers(words: list[str], first: int) -> NDArray[np.float64]:
     try:
         values = np.array(words[first:], np.float64)
     except ValueError:
-        values = np.array([_number_or_nan(word) for word in words[first:]])
+        values = np.array([number_or_nan(word) for word in words[first:]])
     if values.size and (bad := first_bad_entry(values)):
         place = first + bad[0]
         raise Fault(
@@ -187,11 +196,27 @@ def _numbers(words: list[str], first: int) -> NDArray[np.float64]:
     return values
 
 
-def _number_or_nan(word: str) -> float:
-    try:
-        return float(word)
-    except ValueError:
-        return math.nan
+def render(states: States, tables: Tables, agrum: bool = False) -> Iterator[str]:
+    code = {variable: str(position) for position, variable in enumerate(states)}
+    sizes = " ".join(str(len(names)) for names in states.values())
+    yield f"{'BAYES' if directed(tables) else 'MARKOV'}\n{len(states)}\n{sizes}\n{len(tables)}\n"
+    for table in tables:
+        if isinstance(table, CPT):
+            scope = (*table.parents[:: -1 if agrum else 1], table.variable)
+        else:
+            scope = table.variables
+        yield " ".join([str(len(scope)), *map(code.__getitem__, scope)]) + "\n"
+    for table in tables:
+        yield f"\n{table.values.size}\n"
+        for row in spelled_rows(table.values):
+            # pgmpy reads no exponents.
+            yield (" ".join(format(Decimal(word), "f") for word in row.split()) if "e" in row else row) + "\n"
+
+
+def render_agrum(states: States, tables: Tables) -> Iterator[str]:
+    if directed(tables):
+        yield "# The first parent varies fastest, as aGrUM reads it.\n"
+    yield from render(states, tables, agrum=True)
 
 
 def read_evidence(path: str | os.PathLike[str], states: Mapping[str, Sequence[str]]) -> dict[str, str]:

@@ -1,21 +1,10 @@
 import gzip
-import random
 
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import tensorbn as tbn
-from tensorbn import reading
 from tests.support import BIF
-
-
-@pytest.fixture
-def read(tmp_path):
-    def read(text, name="model.bif", **options):
-        (tmp_path / name).write_bytes(text if isinstance(text, bytes) else text.encode())
-        return tbn.read(tmp_path / name, **options)
-
-    return read
 
 
 def test_rows_go_where_their_keys_say(garden):
@@ -69,59 +58,27 @@ def test_the_format_comes_from_the_extension_or_the_argument(read, garden):
         ("0.6, 0.4", "0,6, 0,4", "line 24: .*Decimals take a point"),
         ("0.6, 0.4", "0.6, x", "line 24: .*'x'"),
         ("0.6, 0.4", "nan, 0.4", "line 24: .*nan"),
-        ("0.6, 0.4;", "0.6, 0.4", "line 24: expected"),
+        ("0.6, 0.4;", "0.6, 0.4", "line 24: Grass needs 2 numbers here, not 6.*a ';' ends the row"),
         ("(1, FALSE)", "(3, FALSE)", "line 24: '3' is not a state of Watering"),
         ("(1, FALSE)", "(1)", "line 24: .*a state for each"),
-        ("(1, FALSE)", "(1, TRUE)", "line 24: Grass has this row twice"),
+        ("(1, FALSE)", "(1, TRUE)", "line 24: Grass has the row .1, TRUE. twice"),
         ("  (1, FALSE) 0.6, 0.4;\n", "", r"line 19: Grass has no row for \(1, FALSE\)"),
         ("discrete [ 3 ]", "discret [ 3 ]", "line 7: expected .* for Watering, but found 'type discret "),
         ("[ 3 ]", "[ 4 ]", "line 7: Watering declares 4 states but lists 3"),
         ("wet, dry", "wet, wet", "'wet' more than once"),
         ("variable Grass", "variable Rain", "line 9: Rain is declared twice"),
         ("| Rain )", "| Snow )", "line 15: Snow is not declared"),
-        ("( Rain ) {\n  table 0.2, 0.8;", "( Rain | Grass ) {\n default 0.2, 0.8;", "cycle"),
-        ("probability ( Rain ) {\n  table 0.2, 0.8;\n}", "", "line 3: Rain has no probability block"),
+        (
+            "( Rain ) {\n  table 0.2, 0.8;",
+            "( Rain | Grass ) {\n default 0.2, 0.8;",
+            "line 12: .*cycle through Watering, Grass, Rain",
+        ),
+        ("probability ( Rain ) {\n  table 0.2, 0.8;\n}", "", "line 3: Rain has no table"),
+        ("(1, TRUE)", "property function max; (1, TRUE)", "line 21: Grass has 'property function max'"),
+        ("(1, FALSE) 0.6", "default 0.7", "line 24: Grass: .* sums to 1.1"),
         ("table 0.2", "/* table 0.2", "line 13: this comment is never closed"),
     ],
 )
 def test_a_fault_is_named_with_its_line(old, new, message, read):
     with pytest.raises(tbn.FormatError, match=f"model.bif, .*{message}"):
         read(BIF.replace(old, new))
-
-
-def test_every_truncation_is_refused(read):
-    for end in range(len(BIF.rstrip())):
-        with pytest.raises(tbn.FormatError, match="line"):
-            read(BIF[:end])
-
-
-def test_corruption_raises_nothing_but_a_format_error(read):
-    rng, refused = random.Random(0), 0
-    for _ in range(600):
-        at = rng.randrange(len(BIF))
-        try:
-            read(
-                BIF[:at]
-                + rng.choice(['"', "(", ")", "{", "}", ";", ",", "|", "0", "", "/*"])
-                + BIF[at + rng.randrange(12) :]
-            )
-        except tbn.FormatError:
-            refused += 1
-    assert refused > 450
-
-
-def test_bad_bytes(read):
-    with pytest.raises(tbn.FormatError, match="Save it as UTF-8"):
-        read(BIF.encode("utf-16"))
-    with pytest.raises(tbn.FormatError, match="gzip"):
-        read(gzip.compress(BIF.encode())[:-20], "a.bif.gz")
-
-
-def test_limits(read, monkeypatch):
-    names = [f"P{i}" for i in range(30)]
-    text = "".join(f"variable {name} {{ type discrete [2] {{a, b}}; }}\n" for name in names)
-    with pytest.raises(tbn.FormatError, match="entries, the limit"):
-        read(text + f"probability ({' '.join(names)}) {{ default 0.5 0.5; }}")
-    monkeypatch.setattr(reading, "MAX_CHARACTERS", 100)
-    with pytest.raises(tbn.FormatError, match="characters, the limit"):
-        read(gzip.compress(BIF.encode()), "a.bif.gz")
