@@ -1,7 +1,7 @@
 """Reading each format, uncompressed, against pyAgrum, and how the time grows with size."""
 
 import contextlib
-import io
+import os
 import statistics
 import subprocess
 import sys
@@ -115,7 +115,7 @@ def _plain(net, copies=1):
 def _rival(path, net):
     """pyAgrum's seconds, or None if it fails, and whether its tables are ours."""
     try:
-        with contextlib.redirect_stdout(io.StringIO()):
+        with _silence():
             seconds, model = _best(pyagrum.loadBN, str(path))
     except pyagrum.GumException:
         return None, False
@@ -130,6 +130,19 @@ def _rival(path, net):
         _agrees(net.cpts[ours[name]], cpt.values, [ours[parent] for parent in cpt.parents])
         for name, cpt in other.cpts.items()
     )
+
+
+@contextlib.contextmanager
+def _silence():
+    """pyAgrum's C++ prints some of its errors."""
+    saved = os.dup(1)
+    with open(os.devnull, "w") as nowhere:
+        os.dup2(nowhere.fileno(), 1)
+    try:
+        yield
+    finally:
+        os.dup2(saved, 1)
+        os.close(saved)
 
 
 def _agrees(cpt, values, parents):

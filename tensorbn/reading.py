@@ -1,6 +1,8 @@
 """Build a model from a file, or from another library's."""
 
+import gc
 import os
+from collections.abc import Callable
 from types import MappingProxyType
 from typing import Any
 
@@ -9,6 +11,9 @@ from tensorbn.io import models
 from tensorbn.io.source import content
 from tensorbn.model.cpt import CPT
 from tensorbn.network import BayesianNetwork, MarkovNetwork
+
+# In a file of this many bytes, the garbage collector begins to take as long as the reader.
+LARGE = 2**20
 
 
 def read(path: str | os.PathLike[str], format: str | None = None, encoding: str | None = None) -> Any:
@@ -19,7 +24,7 @@ def read(path: str | os.PathLike[str], format: str | None = None, encoding: str 
     """
     parse, data = models.parser(models.chosen(path, format)), content(path)
     try:
-        match parse(data, encoding):
+        match _uncollected(parse, data, encoding) if len(data) > LARGE else parse(data, encoding):
             case dict() as cpts:
                 return _directed(cpts)
             case (factors, states):
@@ -42,6 +47,17 @@ def from_pyagrum(model: Any) -> BayesianNetwork:
     from tensorbn.io import peers
 
     return BayesianNetwork(peers.from_pyagrum(model))
+
+
+def _uncollected(parse: Callable[..., Any], *arguments: Any) -> Any:
+    """Parsing makes millions of objects and no cycles, yet the collector would search them over and over."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        return parse(*arguments)
+    finally:
+        if was_on:
+            gc.enable()
 
 
 def _directed(cpts: dict[str, CPT]) -> BayesianNetwork:

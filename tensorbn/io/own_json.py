@@ -1,6 +1,6 @@
 """tensorbn's own JSON, which holds any network exactly, and the envelope that it shares with an HMM's.
 
-    {"format": "tensorbn-network", "version": 1, "states": {VARIABLE: [STATE, ...]},
+    {"format": "tensorbn-network", "version": 1, "variables": [{"name": .., "states": [..]}, ...],
      "cpts": [{"variable": .., "parents": [..], "values": [[P, ...], ...]}, ...]}
 
 A noisy-MAX has "links" and "leak" in place of "values". A Markov network has, in place of "cpts",
@@ -88,15 +88,18 @@ def _model(whole: Any) -> dict[str, CPT] | Factors | Chain:
         problem = f"its version is {shown(whole.get('version'))}, but this tensorbn reads {known}."
         raise Fault(whole, f"{problem} Upgrade tensorbn.")
     if whole["format"] != FORMAT:
-        values = _fields(whole, whole, format=str, version=int, **dict.fromkeys(hmm_json.FIELDS, object))
+        values = _fields(whole, whole, format=str, version=object, **dict.fromkeys(hmm_json.FIELDS, object))
         return Chain(dict(zip(hmm_json.FIELDS, values[2:])))
     kind = "factors" if "factors" in whole else "cpts"
-    _, _, states, tables = _fields(whole, whole, format=str, version=int, states=dict, **{kind: list})
+    _, _, variables, tables = _fields(
+        whole, whole, format=str, version=object, variables=list, **{kind: list}
+    )
     draft = Draft(exact=True)
-    for variable, names in states.items():
-        draft.declare(states, variable, _names(states, names))
-    if not states:
-        raise Fault(states, "the network has no variables.")
+    for variable in variables:
+        name, states = _fields(whole, variable, name=str, states=list)
+        draft.declare(variable, name, _names(variable, states))
+    if not variables:
+        raise Fault(whole, "the network has no variables.")
     if kind == "factors":
         return Factors([_factor(draft, whole, table) for table in tables], draft.states)
     for table in tables:
@@ -136,16 +139,16 @@ def _put_cpt(draft: Draft, whole: Object, table: Any) -> None:
 def _factor(draft: Draft, whole: Object, table: Any) -> Factor:
     scope, values = _fields(whole, table, variables=list, values=object)
     if unknown := [variable for variable in _names(table, scope) if variable not in draft.states]:
-        raise Fault(table, f'{unknown[0]} is not declared. Add it to "states", or correct the name.')
+        raise Fault(table, f'{unknown[0]} is not declared. Add it to "variables", or correct the name.')
     return checked(table, Factor, scope, values, {variable: draft.states[variable] for variable in scope})
 
 
 def render(states: States, tables: Tables) -> Iterator[str]:
     """A line for each variable and each table."""
-    yield f'{{\n "format": "{FORMAT}",\n "version": {VERSION},\n "states": {{'
+    yield f'{{\n "format": "{FORMAT}",\n "version": {VERSION},\n "variables": ['
     for number, (variable, names) in enumerate(states.items()):
-        yield f"{',' if number else ''}\n  {json.dumps(variable)}: {json.dumps(list(names))}"
-    yield f'\n }},\n "{"cpts" if directed(tables) else "factors"}": ['
+        yield f"{',' if number else ''}\n  {json.dumps({'name': variable, 'states': list(names)})}"
+    yield f'\n ],\n "{"cpts" if directed(tables) else "factors"}": ['
     for number, table in enumerate(tables):
         yield f"{',' if number else ''}\n  {json.dumps(_object(table), default=_lists)}"
     yield "\n ]\n}\n"

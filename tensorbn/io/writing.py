@@ -12,7 +12,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tensorbn.errors import FormatError
-from tensorbn.io.atomic import whole_file
 from tensorbn.io.draft import MAX_ENTRIES, MAX_PARENTS
 from tensorbn.io.source import MAX_BYTES
 from tensorbn.io.text import extension
@@ -32,6 +31,8 @@ Tables = Sequence[CPT] | Sequence[Factor]
 
 def save(path: Path, pieces: Iterable[str]) -> None:
     """Write UTF-8, gzipped if the name says so, whole or not at all."""
+    from tensorbn.io.atomic import whole_file  # whose own imports a reader need not wait for
+
     compressed, pieces, size = extension(path)[1], iter(pieces), 0
     with (
         whole_file(path) as file,

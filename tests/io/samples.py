@@ -79,8 +79,9 @@ UAI = """BAYES
 """
 
 JSON = """{"format": "tensorbn-network", "version": 1,
-"states": {"Rain": ["TRUE", "FALSE"], "Watering": ["None", "1", "2"], "Grass": ["wet", "dry"]},
-"cpts": [{"variable": "Rain", "parents": [], "values": [0.2, 0.8]},
+"variables": [{"name": "Rain", "states": ["TRUE", "FALSE"]}, {"name": "Watering", "states": ["None", "1", "2"]
+}, {"name": "Grass", "states": ["wet", "dry"]}], "cpts": [
+{"variable": "Rain", "parents": [], "values": [0.2, 0.8]},
 {"variable": "Watering", "parents": ["Rain"], "values": [[0.9, 0.1, 0], [0.5, 0.3, 0.2]]},
 {"variable": "Grass", "parents": ["Watering", "Rain"],
 "values": [[[0.8, 0.2], [0, 1]], [[0.9, 0.1], [0.6, 0.4]], [[0.99, 0.01], [0.7, 0.3]]]}]}

@@ -1,5 +1,6 @@
 """Files that are cut, corrupt or built to exhaust a reader."""
 
+import gc
 import gzip
 import random
 import re
@@ -7,6 +8,7 @@ import re
 import pytest
 
 import tensorbn as tbn
+from tensorbn import reading
 from tensorbn.io import dne, source
 from tests.io.samples import DNE, GARDEN, NET, XDSL, XMLBIF, assert_same
 
@@ -118,3 +120,11 @@ def test_other_limits(read, monkeypatch):
     monkeypatch.setattr(source, "MAX_BYTES", 100)
     with pytest.raises(tbn.FormatError, match="bytes, the limit"):
         read(gzip.compress(NET.encode()), "a.net.gz")
+
+
+def test_a_large_file_leaves_the_garbage_collector_on(read, garden):
+    padded = NET + " " * reading.LARGE
+    assert_same(read(padded, "a.net"), garden)
+    with pytest.raises(tbn.FormatError):
+        read(padded + "}", "a.net")
+    assert gc.isenabled()

@@ -207,11 +207,11 @@ FAULTS = [
     ("uai", UAI, "\n1 0\n", "\n1 0 # Rain\n", "line 5: .* in doubt.*'uai-agrum'"),
     ("uai", UAI + "1", "", "", "line 12: '1' follows the last table"),
     ("uai", "BAYES 2 2 2 2 1 0 2 0 1 2 .5 .5\n4 .9 .3 .1 .7\n", "", "", "line 2: the tables look transposed"),
-    ("json", GARDEN["json"], "0.6, 0.4", "0.6, 0.5", "line 5: Grass: .* sums to 1.1"),
-    ("json", GARDEN["json"], '["Rain"]', '["Watering"]', "line 4: Watering is its own parent"),
-    ("json", GARDEN["json"], '["Rain"]', '"Rain"', 'line 4: "parents" is missing, or holds the wrong'),
-    ("json", GARDEN["json"], '"Grass": [', '"Rain": [', "line 2: 'Rain' is given twice"),
-    ("json", GARDEN["json"], '"None", ', "", r"line 4: Watering: the table has shape \(2, 3\)"),
+    ("json", GARDEN["json"], "0.6, 0.4", "0.6, 0.5", "line 6: Grass: .* sums to 1.1"),
+    ("json", GARDEN["json"], '["Rain"]', '["Watering"]', "line 5: Watering is its own parent"),
+    ("json", GARDEN["json"], '["Rain"]', '"Rain"', 'line 5: "parents" is missing, or holds the wrong'),
+    ("json", GARDEN["json"], '"name": "Grass"', '"name": "A", "name": "B"', "line 3: 'name' is given twice"),
+    ("json", GARDEN["json"], '"None", ', "", r"line 5: Watering: the table has shape \(2, 3\)"),
     ("json", GARDEN["json"], '"version": 1', '"version": 2', "line 1: .*Upgrade"),
 ]
 
