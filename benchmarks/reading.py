@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -93,7 +92,7 @@ def _growth(largest, folder):
         seconds = []
         for sized in sizes:
             sized.write(path := folder / "growth", format)
-            seconds.append(statistics.median(timed(tbn.read, path, format)[0] for _ in range(3)))
+            seconds.append(min(timed(tbn.read, path, format)[0] for _ in range(3)))
         line(format, *map(duration, seconds), ratio(seconds[1] / seconds[0]))
 
 

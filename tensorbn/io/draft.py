@@ -59,6 +59,8 @@ class Draft:
         self._exact = exact
         self.states: dict[str, Names] = {}
         self.families: dict[str, Family] = {}
+        # What builds a table larger than its text waits here, until all are known to fit the limit.
+        self.deferred: list[Callable[[], None]] = []
         self._places: dict[str, Any] = {}
         self._cpts: dict[str, CPT] = {}
         # The tables that are filled, with all their numbers end to end, and where each row starts.
@@ -149,6 +151,8 @@ class Draft:
 
     def finish(self) -> dict[str, CPT]:
         """The CPTs of an acyclic graph, in the order in which their variables were declared."""
+        while self.deferred:
+            self.deferred.pop()()
         if self._filled and not self._build_together():
             self._build_apart()
         if len(self._cpts) < len(self.states):

@@ -78,11 +78,16 @@ def to_pyagrum(cpts: Mapping[str, CPT]) -> Any:
 
 
 def from_pyagrum(model: Any) -> list[CPT]:
-    if not isinstance(model, _imported("pyagrum").BayesNet):
+    pyagrum = _imported("pyagrum")
+    if not isinstance(model, pyagrum.BayesNet):
         raise ModelError(f"from_pyagrum takes pyAgrum's BayesNet, not a {type(model).__name__}.")
     cpts = []
     for node in sorted(model.nodes()):
-        variable, table = model.variable(node), model.cpt(node)
+        # Each table is copied: on a noisy or aggregate node, which has no array, `toarray` gives garbage.
+        variable, given, table = model.variable(node), model.cpt(node), pyagrum.Tensor()
+        for position in range(given.nbrDim()):
+            table.add(given.variable(position))
+        table.fillWith(given)
         # The array's axes are the table's variables in reverse, which puts the variable itself last.
         cpts.append(CPT(variable.name(), table.toarray(), table.names[:0:-1], variable.labels()))
     return cpts

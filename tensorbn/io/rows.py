@@ -61,9 +61,13 @@ def _fill_with_default(
     if not sources and not family.parents:
         return draft.fill(variable, rows[default])
     given = np.array([floats(place(number), variable, words) for number, words in enumerate(rows)])
-    values = np.tile(given[default], (family.size // width, 1))
-    values[np.array(list(sources), np.intp)] = given[list(sources.values())]
-    draft.build(variable, values, lambda row: place(sources.get(row, default)))
+
+    def build() -> None:
+        values = np.tile(given[default], (family.size // width, 1))
+        values[np.array(list(sources), np.intp)] = given[list(sources.values())]
+        draft.build(variable, values, lambda row: place(sources.get(row, default)))
+
+    draft.deferred.append(build)
 
 
 def _row(place: Any, key: Names, parents: Names, codes: list[dict[str, int]]) -> int:
@@ -105,12 +109,11 @@ def fill_outcomes(draft: Draft, variable: str, outcomes: list[str]) -> None:
         problem = f"{variable} needs a state for each of {count} rows, but has {len(outcomes)}."
         raise Fault(family.place, f"{problem} Check its parents.")
     codes = dict(zip(states, itertools.count()))
-    values = np.zeros((count, len(states)))
     try:
-        values[range(count), [codes[outcome] for outcome in outcomes]] = 1
+        taken = np.array([codes[outcome] for outcome in outcomes])
     except KeyError as error:
         raise _not_a_state(family.place, error.args[0], variable, states) from None
-    draft.build(variable, values)
+    draft.deferred.append(lambda: draft.build(variable, 1.0 * (taken[:, None] == np.arange(len(states)))))
 
 
 def _not_a_state(place: Any, name: str, variable: str, states: Sequence[str]) -> Fault:

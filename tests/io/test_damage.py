@@ -4,6 +4,7 @@ import gc
 import gzip
 import random
 import re
+import tracemalloc
 
 import pytest
 
@@ -109,6 +110,17 @@ def test_a_table_too_large_to_hold_is_refused(parents, message, read):
     for format, text in wide(parents).items():
         with pytest.raises(tbn.FormatError, match=f"line 1: .*{message}"):
             read(text, f"a.{format}")
+
+
+def test_tables_too_large_together_are_refused_before_any_is_built(read):
+    text = wide(26)["bif"]
+    tracemalloc.start()
+    try:
+        with pytest.raises(tbn.FormatError, match="with P1, the tables hold more than"):
+            read(text + "probability (P1) { table 0.5 0.5; }")
+        assert tracemalloc.get_traced_memory()[1] < 2**24
+    finally:
+        tracemalloc.stop()
 
 
 def test_other_limits(read, monkeypatch):

@@ -199,6 +199,19 @@ def test_from_pyagrum_takes_any_discrete_variable():
     assert_entries(net, in_pyagrum(model))
 
 
+def test_from_pyagrum_writes_out_noisy_and_aggregate_nodes():
+    model = pyagrum.fastBN("a;b")
+    model.addOR(pyagrum.LabelizedVariable("either", "", 2))
+    model.addNoisyOR(pyagrum.LabelizedVariable("noisy", "", 2), 0.0)
+    for parent, weight in [("a", 0.7), ("b", 0.2)]:
+        model.addArc(parent, "either")
+        model.addWeightedArc(parent, "noisy", weight)
+    net = from_pyagrum(model)
+    assert net.parents["noisy"] == ("b", "a")
+    assert_array_equal(net.cpts["either"].values[..., 1], [[0, 1], [1, 1]])
+    assert_allclose(net.cpts["noisy"].values[..., 1], [[0, 0.7], [0.2, 0.76]])
+
+
 def test_from_pgmpy_matches_states_by_name():
     from pgmpy.factors.discrete import TabularCPD
     from pgmpy.models import DiscreteBayesianNetwork
