@@ -13,6 +13,7 @@ from tensorbn.errors import (
     TooLarge,
 )
 from tensorbn.examples import example
+from tensorbn.inference.explanation import Explanation
 from tensorbn.inference.posterior import Posterior
 from tensorbn.model.cpt import CPT
 from tensorbn.model.factor import Factor
@@ -33,6 +34,7 @@ __all__ = [
     "HMM",
     "BayesianNetwork",
     "EvidenceError",
+    "Explanation",
     "Factor",
     "FormatError",
     "ImpossibleEvidence",

@@ -22,7 +22,7 @@ class ImpossibleEvidence(EvidenceError):
 
 
 class TooLarge(TensorBNError):
-    """A query needs more memory than it may use."""
+    """A query needs more memory or more operations than it may use."""
 
 
 class ImpossibleRowsWarning(UserWarning):

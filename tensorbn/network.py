@@ -4,9 +4,13 @@ import math
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 from types import MappingProxyType
-from typing import Any, Self
+from typing import Any, Self, Unpack
+
+import numpy as np
+from numpy.typing import NDArray
 
 from tensorbn.errors import ModelError
+from tensorbn.inference.sensitivity import sensitivity
 from tensorbn.inference.settings import Options
 from tensorbn.inference.tensors import Tensors, of_cpts, of_factors
 from tensorbn.model.cpt import CPT
@@ -60,6 +64,15 @@ class BayesianNetwork(Network):
             name, code = self.variables[position], self._schema.states[position].position(state)
             cpts[name] = CPT(name, [i == code for i in range(len(self.states[name]))], (), self.states[name])
         return type(self)(cpts.values())
+
+    def sensitivity(
+        self, variable: str, state: object, evidence: Any = None, **options: Unpack[Options]
+    ) -> dict[str, NDArray[np.float64]]:
+        """For each CPT, the derivative of P(variable = state | evidence) with respect to each entry.
+
+        The rest of the entry's row moves in proportion, so that it still sums to 1.
+        """
+        return sensitivity(self._schema, self.cpts, self._tensors, variable, state, evidence, options)
 
     def d_separated(self, first: Variables, second: Variables, given: Variables = ()) -> bool:
         """Whether the graph makes the two sets of variables independent once `given` is observed."""

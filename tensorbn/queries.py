@@ -9,13 +9,16 @@ from typing import TYPE_CHECKING, Any, NoReturn, Unpack
 import numpy as np
 from numpy.typing import NDArray
 
+from tensorbn.engine.question import Question
 from tensorbn.errors import EvidenceError, TooLarge
 from tensorbn.evidence.frames import is_instance
 from tensorbn.inference.answer import answer
+from tensorbn.inference.explanation import Explanation, explain
 from tensorbn.inference.planner import explicit_plan
 from tensorbn.inference.posterior import Posterior
-from tensorbn.inference.settings import Options
-from tensorbn.inference.tensors import Question, Tensors
+from tensorbn.inference.sampling import sample
+from tensorbn.inference.settings import Options, checked_count
+from tensorbn.inference.tensors import Tensors
 from tensorbn.model.cpt import CPT
 from tensorbn.model.factor import Factor
 from tensorbn.model.names import Schema
@@ -80,6 +83,8 @@ class Network:
 
             return partitions.log_probability(self, evidence, options)
         log_total = self.log_partition(evidence, **options) - self._log_normaliser(options)
+        if options.get("likelihood"):
+            return log_total
         # Rounding can put a certainty a little above 0.
         return min(log_total, 0.0) if isinstance(log_total, float) else np.minimum(log_total, 0.0)
 
@@ -87,6 +92,29 @@ class Network:
         """The natural logarithm of the tables' product, summed over all that agrees with the evidence."""
         _, log_total, origin = answer(self._schema, self._tensors, Question(), evidence, options)
         return log_total if origin else float(log_total)
+
+    def mpe(self, evidence: Any = None, **options: Unpack[Options]) -> Explanation:
+        """The most probable explanation: the likeliest states of all the unobserved variables together."""
+        return self._explain(None, None, evidence, options)[0]
+
+    def map(self, variables: Variables, evidence: Any = None, **options: Unpack[Options]) -> Explanation:
+        """Marginal MAP: the likeliest states of these variables together, with all others summed out."""
+        return self._explain(variables, None, evidence, options)[0]
+
+    def top_k(
+        self, k: int, evidence: Any = None, variables: Variables | None = None, **options: Unpack[Options]
+    ) -> list[Explanation]:
+        """The `k` most probable explanations of one case, best first, or all if fewer are possible.
+
+        With `variables`, the others are summed out, as in `map`.
+        """
+        return self._explain(variables, checked_count(k, "k", 1), evidence, options)
+
+    def sample(
+        self, n: int, evidence: Any = None, *, seed: Any = None, **options: Unpack[Options]
+    ) -> dict[str, NDArray[np.object_]]:
+        """`n` independent draws from the posterior, as an array of state names for each variable."""
+        return sample(self._schema, self._tensors, checked_count(n, "n", 0), evidence, seed, options)
 
     def information(
         self, variable: str, evidence: Any = None, **options: Unpack[Options]
@@ -126,6 +154,12 @@ class Network:
         from tensorbn.io.models import write
 
         write(Path(path), format, self.states, self._tables)
+
+    def _explain(
+        self, variables: Variables | None, k: int | None, evidence: Any, options: Options
+    ) -> list[Explanation]:
+        positions = None if variables is None else self._schema.positions(variables)
+        return explain(self._schema, self._tensors, positions, k, evidence, options, self._log_normaliser)
 
     @property
     def _tables(self) -> tuple[CPT, ...] | tuple[Factor, ...]:

@@ -5,6 +5,7 @@ import math
 
 import numpy as np
 import pytest
+from scipy.special import logsumexp
 
 import tensorbn as tbn
 from benchmarks.workloads import network_files
@@ -37,6 +38,28 @@ def random_network(rng, size=7, zeros=0.25, smallest_exponent=0):
     return tbn.BayesianNetwork([cpts[i] for i in rng.permutation(size)])
 
 
+def tied_network(rng, size=7):
+    """Its probabilities are few and round, so that many explanations tie."""
+    cpts = []
+    for cpt in random_network(rng, size).cpts.values():
+        values = np.ceil(cpt.values * 1.3)
+        cpts.append(tbn.CPT(cpt.variable, values / values.sum(-1, keepdims=True), cpt.parents, cpt.states))
+    return tbn.BayesianNetwork(cpts)
+
+
+def random_markov(rng, size=7, largest_exponent=3):
+    """With zeros, factors over no variable, and variables in no factor. State 0 throughout is possible."""
+    states = {f"V{i}": [f"s{j}" for j in range(rng.choice([1, 2, 2, 3, 3, 4]))] for i in range(size)}
+    factors = []
+    for _ in range(size + 2):
+        scope = rng.permutation(list(states))[: rng.integers(4)].tolist()
+        shape = [len(states[v]) for v in scope]
+        values = np.array(10.0 ** (largest_exponent * rng.uniform(-1, 1, shape)) * (rng.random(shape) > 0.15))
+        values.flat[0] += 0.5
+        factors.append(tbn.Factor(scope, values, {v: states[v] for v in scope}))
+    return tbn.MarkovNetwork(factors, states)
+
+
 def random_columns(net, rng, rows):
     """Uniform states, so some rows are impossible. Columns are absent, complete, gapped or empty."""
     columns = {}
@@ -46,6 +69,18 @@ def random_columns(net, rng, rows):
             None if rng.random() < missing else str(rng.choice(net.states[name])) for _ in range(rows)
         ]
     return columns
+
+
+def soften(net, columns, rng, exponent=0):
+    """With sets of states in one column, and likelihoods from 10^-exponent to 10^exponent, or zero."""
+    name, cells = next(iter(columns.items()))
+    states = net.states[name]
+    soft = {name: [{s for s in states if rng.random() < 0.7} if rng.random() < 0.6 else c for c in cells]}
+    for variable in rng.permutation(net.variables)[:2].tolist():
+        shape = len(cells), len(net.states[variable])
+        scales = 10.0 ** (exponent * rng.uniform(-1, 1, shape))
+        soft["likelihood", variable] = 3 * rng.random(shape) * scales * (rng.random(shape) > 0.2)
+    return columns | soft
 
 
 def rows_of(columns):
@@ -58,26 +93,41 @@ class Enumeration:
     def __init__(self, net):
         self.net = net
         self.log_joint = np.empty([len(net.states[v]) for v in net.variables])
+        if isinstance(net, tbn.MarkovNetwork):
+            tables = [(factor.values, factor.variables) for factor in net.factors]
+        else:
+            tables = [(cpt.values, (*cpt.parents, cpt.variable)) for cpt in net.cpts.values()]
         for codes in itertools.product(*map(range, self.log_joint.shape)):
             code = dict(zip(net.variables, codes))
-            terms = [c.values[tuple(code[v] for v in (*c.parents, c.variable))] for c in net.cpts.values()]
+            terms = [values[tuple(code[v] for v in scope)] for values, scope in tables]
             self.log_joint[codes] = sum(map(math.log, terms)) if all(terms) else -math.inf
+        self.log_partition = logsumexp(self.log_joint)
+        if isinstance(net, tbn.MarkovNetwork):
+            self.log_joint -= self.log_partition
 
     def _given(self, case):
+        """A cell is a state, a set of states or None. The key ("likelihood", variable) has weights."""
         joint = self.log_joint.copy()
         for axis, name in enumerate(self.net.variables):
-            if case.get(name) is not None:
-                np.moveaxis(joint, axis, 0)[np.array(self.net.states[name]) != case[name]] = -math.inf
+            if (cell := case.get(name)) is not None:
+                kept = cell if isinstance(cell, set) else {cell}
+                np.moveaxis(joint, axis, 0)[[s not in kept for s in self.net.states[name]]] = -math.inf
+            with np.errstate(divide="ignore"):
+                np.moveaxis(joint, axis, -1)[...] += np.log(case.get(("likelihood", name), 1.0))
         return joint
+
+    def log_marginal(self, variables, case):
+        """Of P(variables, case)."""
+        axes = [self.net.variables.index(name) for name in variables]
+        joint = np.moveaxis(self._given(case), axes, range(len(axes)))
+        return np.logaddexp.reduce(joint.reshape(*joint.shape[: len(axes)], -1), axis=-1)
 
     def log_probability(self, case):
         return np.logaddexp.reduce(self._given(case), axis=None)
 
     def query(self, variables, case):
         """NaN if the case is impossible."""
-        axes = [self.net.variables.index(name) for name in variables]
-        joint = np.moveaxis(self._given(case), axes, range(len(axes)))
-        joint = np.logaddexp.reduce(joint.reshape(*joint.shape[: len(axes)], -1), axis=-1)
+        joint = self.log_marginal(variables, case)
         with np.errstate(invalid="ignore"):
             return np.exp(joint - np.logaddexp.reduce(joint, axis=None))
 

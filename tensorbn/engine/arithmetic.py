@@ -13,9 +13,9 @@ from typing import Any
 import numpy as np
 
 from tensorbn.engine import kernel
-from tensorbn.engine.products import ROW, SMALL, einsum
+from tensorbn.engine.products import ROW, SMALL, einsum, largest_product
 from tensorbn.engine.ragged import Ragged, Slices, is_worth_slicing
-from tensorbn.engine.semiring import SUM_PRODUCT, Array, Namespace, Semiring
+from tensorbn.engine.semiring import MAX_PRODUCT, MAX_SUM, SUM_PRODUCT, Array, Namespace, Semiring
 from tensorbn.planning.plan import Scope
 
 # (values, their axes, span). A plain tuple, since a one-case query makes hundreds of them.
@@ -61,25 +61,30 @@ class Arithmetic:
     def one(self) -> Table:
         return self.xp.asarray(self.semiring.one, self.dtype), "", 0.0
 
-    def contract(self, tables: Sequence[Table], scope: Scope, size: int) -> Table:
+    def contract(self, tables: Sequence[Table], scope: Scope, size: int, maximise: bool = False) -> Table:
         """One step, of `size` multiplications a row. The result has a row axis if it needs one."""
+        semiring = self.semiring
+        if maximise:
+            semiring = MAX_PRODUCT if semiring is SUM_PRODUCT else MAX_SUM
         arrays: Sequence[Array]
         arrays, scopes, spans = zip(*tables)
         span = sum(spans)
         if span > self.limit:
             arrays, span = self._rescale(tables)
         if not self.batched:
-            if size <= SMALL and self.semiring is SUM_PRODUCT:
+            if size <= SMALL and semiring is SUM_PRODUCT:
                 return einsum(arrays, scopes, scope), scope, span
-            return kernel.contract(np, self.semiring, arrays, scopes, scope), scope, span
+            if size <= SMALL and semiring is MAX_PRODUCT:
+                return largest_product(arrays, scopes, scope), scope, span
+            return kernel.contract(np, semiring, arrays, scopes, scope), scope, span
         variables = "".join(dict.fromkeys("".join(scopes)))
         if self.slices:
             if is_worth_slicing(variables, size, self.slices.kept_shares):
-                return self.slices.contract(self.semiring, arrays, scopes, scope), scope + ROW, span
+                return self.slices.contract(semiring, arrays, scopes, scope), scope + ROW, span
             arrays = list(map(self._dense, arrays, scopes))
         if ROW in variables:
             scope += ROW
-        return kernel.contract(self.xp, self.semiring, arrays, scopes, scope), scope, span
+        return kernel.contract(self.xp, semiring, arrays, scopes, scope), scope, span
 
     def normalise(self, table: Table) -> tuple[Array, Array]:
         """A batch's distributions, rows last and NaN where impossible, and the logarithms of their sums."""

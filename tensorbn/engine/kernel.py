@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tensorbn.engine.products import einsum, in_letters, pair_product
+from tensorbn.engine.products import ROW, einsum, in_letters, pair_in, pair_product
 from tensorbn.engine.semiring import SUM_PRODUCT, Array, Namespace, Semiring
 from tensorbn.planning.plan import Scope
 
@@ -21,6 +21,8 @@ def contract(
     """Multiply the tables, and sum out each variable that is not in `scope`."""
     if xp is np and semiring is SUM_PRODUCT:
         return (pair_product if len(arrays) == 2 else einsum)(arrays, scopes, scope)
+    if xp is np and len(arrays) == 2 and ROW not in scope:
+        return pair_in(semiring, arrays, scopes, scope)
     sizes = {v: size for array, axes in zip(arrays, scopes) for v, size in zip(axes, array.shape)}
     summed = "".join(v for v in sizes if v not in scope)
     count = math.prod(sizes[v] for v in summed)
@@ -28,15 +30,25 @@ def contract(
         # A GPU's default for a product is TF32, which keeps three digits.
         equation = in_letters(f"{','.join(scopes)}->{scope}")
         return pinned(xp, xp.einsum(equation, *arrays, precision="highest"))
-    aligned = [_align(array, axes, summed + scope) for array, axes in zip(arrays, scopes)]
+    operands = [aligned(array, axes, summed + scope) for array, axes in zip(arrays, scopes)]
     plus, times = getattr(xp, semiring.plus), getattr(xp, semiring.times)
     if xp is np and count > math.prod(sizes[v] for v in scope):
-        return plus.reduce(functools.reduce(times, aligned), axis=tuple(range(len(summed))))
+        return plus.reduce(functools.reduce(times, operands), axis=tuple(range(len(summed))))
+    if xp is not np and count > UNROLLED_TERMS:
+        product = functools.reduce(times, operands)
+        reduce = xp.max if semiring.plus == "maximum" else _log_sum
+        return pinned(xp, reduce(product, tuple(range(len(summed)))))
     terms = (
-        functools.reduce(times, [a[tuple(i % n for i, n in zip(index, a.shape))] for a in aligned])
+        functools.reduce(times, [a[tuple(i % n for i, n in zip(index, a.shape))] for a in operands])
         for index in itertools.product(*(range(sizes[v]) for v in summed))
     )
     return pinned(xp, functools.reduce(plus, terms))
+
+
+def _log_sum(values: Array, axes: tuple[int, ...]) -> Array:
+    from jax.nn import logsumexp
+
+    return logsumexp(values, axes)
 
 
 def pinned(xp: Namespace, array: Array) -> Array:
@@ -51,7 +63,7 @@ def pinned(xp: Namespace, array: Array) -> Array:
     return with_layout_constraint(array, Layout(tuple(range(array.ndim))))  # type: ignore[no-untyped-call]
 
 
-def _align(array: Array, scope: Scope, axes: Scope) -> Array:
+def aligned(array: Array, scope: Scope, axes: Scope) -> Array:
     """A view with these axes, of length 1 where the table lacks the variable."""
     ordered = array.transpose([scope.index(v) for v in axes if v in scope])
     return ordered[tuple(slice(None) if v in scope else None for v in axes)]

@@ -6,7 +6,7 @@ every combination of codes, to become lookups in their turn.
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -43,6 +43,26 @@ class Lookup(NamedTuple):
     offset: int
     span: float
     computed: bool  # an indicator too large to store, whose table is just ones
+    weights: int | None = None  # for soft evidence, which is not looked up: where it starts among the weights
+
+    @property
+    def by_row(self) -> bool:
+        return bool(self.columns) or self.weights is not None
+
+
+class Cells(NamedTuple):
+    """What differs from row to row. Rows are the last axis of each."""
+
+    codes: Array  # (columns, rows)
+    weights: Array  # (states of each variable with soft evidence, end to end, rows)
+    uniforms: Array  # (drawn variables, draws, rows)
+
+    @property
+    def rows(self) -> int:
+        return int(self.codes.shape[-1])
+
+    def at(self, rows: slice | Array) -> "Cells":
+        return Cells(*[values[..., rows] for values in self])
 
 
 def indicator(variable: str, key: str, size: int) -> Table:
@@ -54,16 +74,24 @@ def indicator(variable: str, key: str, size: int) -> Table:
 
 
 def fold(
-    plan: Plan, inputs: Sequence[Table], keys: Mapping[str, Key], wanted: Scope, dtype: str, room: int
+    plan: Plan,
+    inputs: Mapping[int, Table],
+    keys: Mapping[str, Key],
+    wanted: Container[str],
+    dtype: str,
+    room: int,
 ) -> dict[int, Table]:
-    """The slots that are cheaper to look up than to compute. The new tables hold at most `room` entries."""
-    first, root = len(inputs), len(inputs) + len(plan.steps) - 1
-    made, chosen = dict(enumerate(inputs)), dict(enumerate(inputs))
-    cost = [_gather_cost(table, keys) for table in inputs]  # the least for a row, by slot
+    """The slots that are cheaper to look up than to compute. The new tables hold at most `room` entries.
+
+    `inputs` lacks the slots that are not known until the program runs.
+    """
+    first, root = len(plan.einsum.inputs), len(plan.scopes) - 1
+    made, chosen = dict(inputs), dict(inputs)
+    cost = [_gather_cost(inputs[i], keys) if i in inputs else 0 for i in range(first)]  # the least for a row
     for slot, (operands, scope, summed, size) in enumerate(plan.steps, first):
         cost.append(sum(cost[i] for i in operands) + size + STEP_FLOPS)
         tables = [made.pop(i) for i in operands if i in made]
-        # The downward walk must reach each step that sums out a wanted variable.
+        # A walk back down must reach each step that sums out a wanted variable.
         if len(tables) < len(operands) or slot == root or any(v in wanted for v in summed):
             continue
         if table := _fold_step(tables, scope, size, keys, SPAN_LIMITS[dtype] / 2, room):
@@ -111,10 +139,14 @@ def flatten(table: Table, keys: Mapping[str, Key], scope: Scope) -> tuple[Lookup
     return lookup, np.ascontiguousarray(values)
 
 
-def gather(lookup: Lookup, table: Array, codes: Array, arithmetic: Arithmetic) -> Table:
-    """The input for each row. `codes` has axes (columns, rows)."""
-    xp, (scope, columns, strides, offset, span, computed) = arithmetic.xp, lookup
-    span = span if arithmetic.semiring is SUM_PRODUCT else 0.0
+def gather(lookup: Lookup, table: Array, cells: Cells, arithmetic: Arithmetic) -> Table:
+    """The input for each row."""
+    xp, codes, (scope, columns, strides, offset, span, computed, weights) = arithmetic.xp, cells.codes, lookup
+    linear = arithmetic.semiring is SUM_PRODUCT
+    span = span if linear else 0.0
+    if weights is not None:
+        values = cells.weights[weights : weights + len(table)].astype(arithmetic.dtype)
+        return values if linear else xp.log(values), scope + ROW, span
     if not columns:
         return table[..., 0], scope, span
     key = xp.int32(offset)

@@ -1,4 +1,4 @@
-"""Sums of products on NumPy: a bare einsum for small tables, and BLAS for large ones."""
+"""Contractions on NumPy: a bare einsum for small tables, and matrix products for large ones."""
 
 import functools
 import string
@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy._core.multiarray import c_einsum
 
-from tensorbn.engine.semiring import Array
+from tensorbn.engine.semiring import Array, Semiring
 from tensorbn.planning.plan import Scope
 
 # The symbol of the axis that runs over a table's cases. It is always the last axis.
@@ -22,6 +22,11 @@ LONG_ROWS = 32
 # A matrix product of fewer multiplications than this is mostly the overhead of calling BLAS.
 TINY_PRODUCT = 64
 
+# Terms are taken together up to this many entries, which stay in cache.
+BLOCK_ENTRIES = 2**16
+
+# Whether a variable of the result is in the left operand, and in the right.
+_KINDS = (True, True), (True, False), (False, True)
 _LETTERS = ",->" + string.ascii_letters
 
 
@@ -29,6 +34,12 @@ def einsum(arrays: Sequence[Array], scopes: Sequence[Scope], scope: Scope) -> Ar
     """Through the function behind `np.einsum`, whose own wrapping takes a third of a small call's time."""
     equation = f"{','.join(scopes)}->{scope}"
     return c_einsum(equation if equation.isascii() else in_letters(equation), *arrays)
+
+
+def largest_product(arrays: Sequence[Array], scopes: Sequence[Scope], scope: Scope) -> Array:
+    """For small tables: the whole product, then its maximum over each variable that is not in `scope`."""
+    rest = "".join([v for v in dict.fromkeys("".join(scopes)) if v not in scope])
+    return np.maximum.reduce(einsum(arrays, scopes, rest + scope), tuple(range(len(rest))))
 
 
 @functools.lru_cache(maxsize=2**14)
@@ -106,3 +117,30 @@ def _recipe(
     return _Recipe(
         axes, shapes, stack_last, [sizes[v] for v in result], order, long_rows and result[-1] != ROW
     )
+
+
+def pair_in(semiring: Semiring, arrays: Sequence[Array], scopes: Sequence[Scope], scope: Scope) -> Array:
+    """The stack of matrix products in any semiring, a term at a time, with the longest axis innermost."""
+    plus, times = getattr(np, semiring.plus), getattr(np, semiring.times)
+    sizes = {v: size for array, axes in zip(arrays, scopes) for v, size in zip(axes, np.shape(array))}
+    left, right = scopes
+    inner = "".join([v for v in left if v in right and v not in scope])
+    groups = ["".join([v for v in scope if (v in left, v in right) == kind]) for kind in _KINDS]
+    groups.sort(key=lambda group: prod(map(sizes.__getitem__, group)))
+
+    def arranged(array: Array, axes: Scope) -> Array:
+        kept = "".join([v for v in inner + "".join(groups) if v in axes])
+        if len(kept) < len(axes):
+            array = plus.reduce(array, tuple(i for i, v in enumerate(axes) if v not in kept))
+            axes = "".join([v for v in axes if v in kept])
+        shape = [prod([sizes[v] for v in group if v in axes]) for group in (inner, *groups)]
+        return np.asarray(array.transpose([axes.index(v) for v in kept]), order="C").reshape(shape)
+
+    a, b = map(arranged, arrays, scopes)
+    result = times(a[0], b[0])
+    terms = max(1, BLOCK_ENTRIES // result.size)
+    for first in range(1, len(a), terms):
+        product = times(a[first : first + terms], b[first : first + terms])
+        plus(result, plus.reduce(product) if len(product) > 1 else product[0], out=result)
+    order = "".join(groups)
+    return result.reshape([sizes[v] for v in order]).transpose([order.index(v) for v in scope])

@@ -19,5 +19,6 @@ class Semiring:
 
 
 SUM_PRODUCT = Semiring("add", "multiply", 0.0, 1.0)
+MAX_PRODUCT = Semiring("maximum", "multiply", 0.0, 1.0)
 LOG_SUM = Semiring("logaddexp", "add", float("-inf"), 0.0)
 MAX_SUM = Semiring("maximum", "add", float("-inf"), 0.0)

@@ -1,6 +1,7 @@
 """Evidence as codes: a state's position, or `MISSING`."""
 
-from collections.abc import Collection, Set
+from collections.abc import Collection, Mapping, Sequence, Set
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from tensorbn.evidence.columns import factorise
 from tensorbn.evidence.frames import Frame, Origin, as_frame, is_instance
 from tensorbn.evidence.headers import match_headers, not_ignored
 from tensorbn.evidence.nulls import refuse_lost_states
+from tensorbn.evidence.soft import Weights, allowed, likelihoods
 from tensorbn.model.names import MISSING, Names, Schema, is_null, shown
 
 # From this many rows, a column takes long enough to encode to be worth handing to another thread.
@@ -19,14 +21,21 @@ THREADED_ROWS = 20_000
 
 _UNKNOWN = -2
 
-# The code of each observed variable, by its position.
-Case = dict[int, int]
+_NO_WEIGHTS: Weights = MappingProxyType({})
+
+
+class Case(NamedTuple):
+    """Variables are known by their positions in the network."""
+
+    codes: dict[int, int]
+    weights: Weights = _NO_WEIGHTS  # (states,)
 
 
 class Cases(NamedTuple):
-    variables: list[int]  # positions in the network
+    variables: list[int]
     codes: NDArray[np.signedinteger]  # (variables, rows)
     origin: Origin
+    weights: Weights = _NO_WEIGHTS  # (states, rows)
 
 
 class CellError(EvidenceError):
@@ -37,13 +46,41 @@ class CellError(EvidenceError):
     problem: str = ""
 
 
-def encode(schema: Schema, evidence: Any, ignore: Collection[object], trust_nulls: bool) -> Case | Cases:
+def encode(
+    schema: Schema,
+    evidence: Any,
+    ignore: Collection[object],
+    trust_nulls: bool,
+    likelihood: Mapping[str, Any] | None = None,
+) -> Case | Cases:
+    encoded = _encode(schema, evidence, ignore, trust_nulls)
+    if likelihood is None:
+        return encoded
+    given, rows = likelihoods(
+        schema, likelihood, encoded.codes.shape[1] if isinstance(encoded, Cases) else None
+    )
+    if isinstance(encoded, Case) and rows is not None:
+        encoded = as_table(encoded, rows)
+    weights = dict(encoded.weights)
+    for variable, values in given.items():
+        weights[variable] = weights[variable] * values if variable in weights else values
+    return encoded._replace(weights=weights)
+
+
+def as_table(case: Case, rows: int) -> Cases:
+    variables = sorted(case.codes)
+    codes = np.array([case.codes[v] for v in variables], np.int32).reshape(-1, 1).repeat(rows, axis=1)
+    weights = {v: np.broadcast_to(w[:, None], (len(w), rows)) for v, w in case.weights.items()}
+    return Cases(variables, codes, Origin(), weights)
+
+
+def _encode(schema: Schema, evidence: Any, ignore: Collection[object], trust_nulls: bool) -> Case | Cases:
     if evidence is None:
-        return {}
+        return Case({})
     if type(evidence) is dict and not ignore:
         variables, states = schema.variables.exact, schema.states
         try:
-            return {(v := variables[name]): states[v].exact[state] for name, state in evidence.items()}
+            return Case({(v := variables[name]): states[v].exact[state] for name, state in evidence.items()})
         except (KeyError, TypeError):
             pass  # not all of it is spelled exactly
     frame = as_frame(evidence)
@@ -54,7 +91,8 @@ def encode(schema: Schema, evidence: Any, ignore: Collection[object], trust_null
 
 def _encode_case(schema: Schema, evidence: Any, ignore: Collection[object], trust_nulls: bool) -> Case:
     suspect = not trust_nulls and is_instance(evidence, "pandas", "Series")
-    case: Case = {}
+    case: dict[int, int] = {}
+    weights = {}
     items = list(evidence.items())
     for position in not_ignored(schema.variables, [label for label, _ in items], ignore):
         label, value = items[position]
@@ -63,11 +101,12 @@ def _encode_case(schema: Schema, evidence: Any, ignore: Collection[object], trus
         if variable in case:
             raise EvidenceError(f"The evidence gives {name} twice, once as {shown(label)}. Keep one.")
         if isinstance(value, Set):
-            raise EvidenceError(f"The evidence on {name} is a set. Give one state, or None for unobserved.")
+            case[variable], weights[variable] = MISSING, allowed(states, value)
+            continue
         if is_null(value) and suspect:
             refuse_lost_states(f"Entry {shown(label)}", states, ())
         case[variable] = MISSING if is_null(value) else states.position(value)
-    return {variable: code for variable, code in case.items() if code != MISSING}
+    return Case({variable: code for variable, code in case.items() if code != MISSING}, weights)
 
 
 def _encode_table(schema: Schema, frame: Frame, ignore: Collection[object], trust_nulls: bool) -> Cases:
@@ -77,6 +116,8 @@ def _encode_table(schema: Schema, frame: Frame, ignore: Collection[object], trus
     variables = list(columns)
     most = max(len(schema.states[variable].names) for variable in variables)
     codes = np.empty((len(variables), frame.rows), np.min_scalar_type(-most - 1))
+
+    weights = {}
 
     def fill(number: int) -> None:
         variable, position = variables[number], columns[variables[number]]
@@ -92,14 +133,29 @@ def _encode_table(schema: Schema, frame: Frame, ignore: Collection[object], trus
         recoding = _recoding(states, values).astype(codes.dtype)
         codes[number] = row = _recode(recoding, positions)
         if recoding.min() == _UNKNOWN and row.min() == _UNKNOWN:
-            first = int(row.argmin())
-            raise _cell_error(header, first, frame.origin, states.complaint(values[positions[first]]))
-        if not trust_nulls and type(column).__module__.startswith("pandas") and row.min() == MISSING:
+            weights[variable] = _sets(states, values, positions, row == _UNKNOWN, header, frame.origin)
+            codes[number] = np.maximum(row, MISSING)
+        if not trust_nulls and type(column).__module__.startswith("pandas") and (row == MISSING).any():
             refuse_lost_states(f"column {header}", states, values)
 
     if frame.rows:
         list(in_parallel(fill, range(len(variables)), cores() if frame.rows >= THREADED_ROWS else 1))
-    return Cases(variables, codes, frame.origin)
+    return Cases(variables, codes, frame.origin, dict(sorted(weights.items())))
+
+
+def _sets(
+    states: Names, values: Sequence[Any], positions: Any, unmatched: Any, header: str, origin: Origin
+) -> NDArray[np.float64]:
+    """The states that each row allows, if every cell that names no one state is a set of them."""
+    table = np.ones((len(states.names), len(values) + 1))
+    rows = np.flatnonzero(unmatched)
+    for first in np.sort(rows[np.unique(positions[rows], return_index=True)[1]]).tolist():
+        value = values[positions[first]]
+        try:
+            table[:, positions[first]] = allowed(states, value if isinstance(value, Set) else [value])
+        except EvidenceError as error:
+            raise _cell_error(header, first, origin, str(error)) from None
+    return table[:, positions]
 
 
 def _recoding(states: Names, values: Collection[Any]) -> NDArray[np.intp]:

@@ -15,6 +15,22 @@ class Origin(NamedTuple):
     library: str = "pandas"
     labels: Any = None  # a pandas index
 
+    def frame(self, columns: Mapping[str, Any]) -> Any:
+        if self.library == "pandas":
+            return pandas_module().DataFrame(columns, index=self.labels)
+        import pyarrow
+
+        table = pyarrow.table({name: np.ascontiguousarray(column) for name, column in columns.items()})
+        return sys.modules["polars"].DataFrame(table) if self.library == "polars" else table
+
+
+def pandas_module() -> Any:
+    try:
+        import pandas
+    except ImportError:
+        raise ImportError("to_frame() needs pandas here. Install it, or use the arrays.") from None
+    return pandas
+
 
 class Frame(NamedTuple):
     headers: Sequence[Any]

@@ -1,25 +1,29 @@
 """The route for many rows: one program for every pattern of missing cells, on NumPy or compiled."""
 
+import itertools
 import threading
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from tensorbn.engine.arithmetic import Arithmetic, Table
-from tensorbn.engine.lookups import Key, fold, indicator
+from tensorbn.engine.lookups import Cells, Key, Lookup, fold, indicator
 from tensorbn.engine.program import Outcome, Program, prepare, run
+from tensorbn.engine.question import Question
 from tensorbn.engine.ragged import Slices
-from tensorbn.engine.semiring import LOG_SUM, Array, Semiring
+from tensorbn.engine.semiring import LOG_SUM, Semiring
 from tensorbn.inference import costs
-from tensorbn.inference.planner import first_plan
-from tensorbn.inference.prune import constraints, relevant
+from tensorbn.inference.planner import first_plan, maximised_last
+from tensorbn.inference.prune import constraints, needed
 from tensorbn.inference.settings import Settings
-from tensorbn.inference.tensors import Question, Tensors
+from tensorbn.inference.tensors import Tensors
+from tensorbn.inference.ties import handicapped
 from tensorbn.model.names import MISSING
+from tensorbn.planning.constrained import constrained, in_buckets
 from tensorbn.planning.paths import with_vectors
-from tensorbn.planning.plan import Scope
+from tensorbn.planning.plan import Plan, Scope
 from tensorbn.planning.search import plan_as_told, search
 
 if TYPE_CHECKING:
@@ -31,6 +35,15 @@ REPLAN_GROWTH = 8
 STEP_BYTES = 50_000
 # For a program's lookups, and as much again while they are being made.
 FOLDED_BYTES = 2**26
+
+
+class Pattern(NamedTuple):
+    """What a program must know of a table's evidence."""
+
+    columns: Scope
+    gapped: Scope  # the columns with missing cells
+    weighted: Scope  # the variables with soft evidence
+    span: float  # a bound on that of the soft evidence
 
 
 @dataclass
@@ -46,9 +59,9 @@ class Batch:
     compiled: "dict[int, Compiled]" = field(default_factory=dict)  # by rows in a chunk
     lock: threading.Lock = field(default_factory=threading.Lock)
 
-    def on_numpy(self, codes: Array, shares: Mapping[str, float], semiring: Semiring, dtype: str) -> Outcome:
+    def on_numpy(self, cells: Cells, shares: Mapping[str, float], semiring: Semiring, dtype: str) -> Outcome:
         """One chunk. With `shares`, wide steps are sliced by each row's evidence."""
-        program = self.program
+        program, codes = self.program, cells.codes
         slices = None
         if shares:
             states, missing = np.maximum(codes, 0), codes == MISSING
@@ -63,24 +76,25 @@ class Batch:
             tables = [
                 np.log(t) if semiring is LOG_SUM else t.astype(dtype, copy=False) for t in program.tables
             ]
-            return run(program, tables, codes, Arithmetic(np, semiring, dtype, batched=True, slices=slices))
+            return run(program, tables, cells, Arithmetic(np, semiring, dtype, batched=True, slices=slices))
 
 
 def batch_for(
     tensors: Tensors,
     question: Question,
-    columns: Scope,
+    pattern: Pattern,
     shares: Mapping[str, float],
     rows: int,
     settings: Settings,
 ) -> Batch:
-    """`shares` has the variables whose columns have missing cells. Programs are cached by that pattern."""
-    key = question, columns, "".join(shares), settings.dtype
+    """`shares` has, for each gapped column, the mean share of its states that a row keeps."""
+    # Draws depend on the plan, which must then not depend on earlier calls.
+    key = question, pattern, settings.dtype, question.draws and (rows, *shares.values())
     batch: Batch | None = tensors.batches.get(key) if settings.optimize is None else None
-    seen = rows + (batch.seen_rows if batch else 0)
+    seen = rows + (batch.seen_rows if batch and not question.draws else 0)
     if batch is None or (seen > REPLAN_GROWTH * batch.planned_rows and not batch.compiled):
-        program = _program(tensors, question, columns, shares, seen, settings)
-        indicated = {v: column for column, v in enumerate(columns) if v in shares}
+        program = _program(tensors, question, pattern, shares, seen, settings)
+        indicated = {v: column for column, v in enumerate(pattern.columns) if v in shares}
         batch = Batch(
             program, indicated, costs.workload(program, {}), seen, forgone=batch.forgone if batch else 0
         )
@@ -96,41 +110,59 @@ def batch_for(
 def _program(
     tensors: Tensors,
     question: Question,
-    columns: Scope,
+    pattern: Pattern,
     shares: Mapping[str, float],
     rows: int,
     settings: Settings,
 ) -> Program:
-    targets = question.output + question.wanted
-    constants = tensors.constants
+    columns, gapped, weighted, soft_span = pattern
+    constants, informed = tensors.constants, columns + weighted
     # A target keeps its axis even where every row observes it.
-    sliced = {v for v in columns if v not in shares and v not in targets}.union(constants)
-    kept = relevant(tensors, targets, columns, sliced)
-    kept.update(constraints(tensors, columns, kept, lambda _: True))
+    unsliced = {*question.output, *"".join(question.wanted), *gapped, *weighted}
+    sliced = set(columns).difference(unsliced).union(constants)
+    kept = needed(tensors, question, informed, sliced)
+    kept.update(constraints(tensors, informed, kept, lambda _: True))
+    kept.update(map(tensors.own_table, weighted))  # soft evidence can be zero throughout
     keys = {v: Key(column, 0) for column, v in enumerate(columns) if v in sliced}
 
+    operands = handicapped(tensors, question.decided).operands if question.ranks else tensors.operands
     inputs: list[Table] = []
     for table in sorted(kept):
-        values, scope, span, _ = tensors.operands[table]
+        values, scope, span, _ = operands[table]
         values = values[tuple(0 if v in constants else slice(None) for v in scope)]
         inputs.append((values, "".join(v for v in scope if v not in constants), span))
-    keyed = {ord(v): None for v in (*keys, *constants)}
-    einsum = tensors.einsum((table[1].translate(keyed) for table in inputs), question.output.translate(keyed))
-    if settings.optimize is None:
-        evidence = set(columns)
-        by_row = [not evidence.isdisjoint(table[1]) for table in inputs]
-        start = first_plan(tensors, einsum, fuse=False)
-        plan = search(einsum, start, lambda plan: costs.plan_cost(plan, by_row, shares, rows))
-    else:
-        plan = plan_as_told(einsum, settings.optimize)
+    keyed = dict.fromkeys(map(ord, sliced))
+    question = question.without(keyed)
+    einsum = tensors.einsum((table[1].translate(keyed) for table in inputs), question.output)
+    evidence, last = set(informed), maximised_last(question, einsum.inputs)
+    by_row = [not evidence.isdisjoint(table[1]) for table in inputs]
 
-    used, indicated = set("".join(einsum.inputs)), ""
+    def cost(plan: Plan) -> int:
+        return costs.plan_cost(plan, by_row, shares, rows)
+
+    if settings.optimize is not None:
+        plan = plan_as_told(einsum, settings.optimize)
+    elif last:
+        plan = constrained(first_plan(tensors, einsum, fuse=False), last, cost)
+    else:
+        plan = search(einsum, first_plan(tensors, einsum, fuse=False), cost)
+
+    used, vectors = set("".join(einsum.inputs)), ""
     for column, v in enumerate(columns):
         if v in used:
             code = tensors.code_symbol(v)
             keys[code] = Key(column, MISSING)
             inputs.append(indicator(v, code, tensors.sizes[v]))
-            indicated += v
-    plan, wanted = with_vectors(plan, indicated), question.wanted.translate(keyed)
-    folded = fold(plan, inputs, keys, wanted, settings.dtype, room=settings.allowance(FOLDED_BYTES) // 16)
-    return prepare(plan, folded, keys, wanted)
+            vectors += v
+    starts = itertools.accumulate(map(tensors.sizes.__getitem__, weighted), initial=0)
+    soft = {
+        slot: Lookup(v, (), (), 0, soft_span, False, start)
+        for slot, (v, start) in enumerate(zip(weighted, starts), len(inputs))
+    }
+    vectors += weighted
+    plan = in_buckets(plan, last, vectors) if question.decided else with_vectors(plan, vectors)
+    revisited = {*"".join(question.wanted), *question.decided}
+    room = settings.allowance(FOLDED_BYTES) // 16
+    return prepare(
+        plan, fold(plan, dict(enumerate(inputs)), keys, revisited, settings.dtype, room), keys, soft, question
+    )

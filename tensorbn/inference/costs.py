@@ -7,9 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from tensorbn.engine.program import Program
+from tensorbn.engine.question import Question
 from tensorbn.engine.ragged import is_worth_slicing
 from tensorbn.engine.semiring import Array
-from tensorbn.inference.tensors import Question, Tensors
+from tensorbn.inference.tensors import Tensors
 from tensorbn.planning.plan import Plan, Scope, peak_entries
 
 # All measured on the networks of the benchmarks.
@@ -20,8 +21,10 @@ CASE_START, CASE_TABLE, CASE_PASSED, CASE_FLOP = 60_000, 4_500, 300, 1.0
 FILL_TABLE, FILL_ROW = 20_000, 10
 # Compiling: to begin, and for each step. Then importing JAX, if nothing else has.
 COMPILE_START, COMPILE_STEP, JAX_IMPORT = 2e8, 1.2e7, 4e8
-# A downward walk does each step twice more.
-DOWNWARD = 3
+# A downward walk does each step twice more. A traceback gathers from each step's operands.
+DOWNWARD, TRACEBACK = 3, 2
+# What a traceback holds for each lane: for each variable, and in all for the step at hand.
+LANE_BYTES, STEP_LANE_BYTES = 24, 64
 # While a ragged step runs: a term's positions, its factors and their product.
 RAGGED_TERM_BYTES = 64
 # Sizes are capped at this many bits, so that they stay floats. Nothing near it is ever run.
@@ -62,8 +65,11 @@ class Workload:
 def case_overhead(tensors: Tensors, question: Question) -> float:
     """The interpreter's time for one case. A joint prunes most tables, but must check those with zeros."""
     contracted = len(tensors.with_zeros if question.output else tensors.symbols)
-    passes = DOWNWARD if question.wanted else 1
-    return CASE_START + CASE_TABLE * contracted * passes + CASE_PASSED * len(tensors.symbols)
+    return CASE_START + CASE_TABLE * contracted * _passes(question) + CASE_PASSED * len(tensors.symbols)
+
+
+def _passes(question: Question) -> int:
+    return DOWNWARD if question.wanted else TRACEBACK if question.decided else 1
 
 
 def _steps(plan: Plan, by_row: list[bool], shares: Mapping[str, float]) -> Iterator[tuple[bool, int, float]]:
@@ -89,9 +95,9 @@ def plan_cost(plan: Plan, by_row: Sequence[bool], shares: Mapping[str, float], r
 
 def workload(program: Program, shares: Mapping[str, float]) -> Workload:
     """With no `shares`, no step is ragged."""
-    plan, downward = program.plan, bool(program.wanted)
+    plan, question, downward = program.plan, program.question, program.question.returns
     first = len(program.lookups)
-    by_row = [bool(lookup.columns) for lookup in program.lookups]
+    by_row = [lookup.by_row for lookup in program.lookups]
     sizes = list(map(plan.einsum.entries, plan.scopes))
     held = [size * has_rows for size, has_rows in zip(sizes, by_row)] + [0] * len(plan.steps)  # dense, a row
     gathered = sum(held)
@@ -104,20 +110,22 @@ def workload(program: Program, shares: Mapping[str, float]) -> Workload:
             is_sliced[slot] = 1
             terms += mean
             continue
-        flops += size * (by_row[slot] or downward)
+        flops += size * (by_row[slot] or bool(question.wanted))
         alone += mean
         # A dense step takes its operands dense. A message has rows even where its table has none.
         for i in (*operands, slot):
-            held[i] = sizes[i] * (by_row[i] or downward)
+            held[i] = sizes[i] * (by_row[i] or bool(question.wanted))
     shared = [size * (not has_rows) for size, has_rows in zip(sizes, by_row)]
-    results = plan.einsum.entries(plan.einsum.output) + sum(plan.einsum.sizes[v] for v in program.wanted)
+    results = sum(map(plan.einsum.entries, question.results)) + 1
+    lanes = max(question.draws, question.ranks)
     return Workload(
-        passes=DOWNWARD if downward else 1,
+        passes=_passes(question),
         steps=len(plan.steps) + 1,
         flops=flops,
         flops_alone=alone,
         gathered=gathered,
-        bytes=8 * (peak_entries(plan.steps, held, downward) + 2 * results + 1),
+        bytes=8 * (peak_entries(plan.steps, held, downward) + 2 * results + 1)
+        + lanes * (LANE_BYTES * len(question.decided) + STEP_LANE_BYTES),
         shared_bytes=8 * peak_entries(plan.steps, shared, downward),
         ragged=ragged,
         mean_terms=terms,

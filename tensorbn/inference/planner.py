@@ -1,12 +1,17 @@
 """The plan for a query, starting from the ordering that the whole network shares."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
-from tensorbn.inference.prune import relevant
-from tensorbn.inference.tensors import Question, Tensors
+from tensorbn.engine.arithmetic import Table
+from tensorbn.engine.question import Question
+from tensorbn.inference.prune import needed
+from tensorbn.inference.tensors import Tensors
 from tensorbn.planning.buckets import at_once
-from tensorbn.planning.plan import Einsum, Plan
+from tensorbn.planning.constrained import constrained, in_buckets
+from tensorbn.planning.plan import Einsum, Plan, Scope
 from tensorbn.planning.search import Optimize, plan_as_told, plan_in_order, search
+
+_NOTHING = frozenset[str]()
 
 
 def first_plan(tensors: Tensors, einsum: Einsum, fuse: bool) -> Plan:
@@ -14,15 +19,35 @@ def first_plan(tensors: Tensors, einsum: Einsum, fuse: bool) -> Plan:
     return plan_in_order(einsum, ordering, fuse)
 
 
-def case_plan(tensors: Tensors, inputs: tuple[str, ...], output: str) -> Plan:
+def case_plan(
+    tensors: Tensors, tables: Sequence[Table], question: Question, optimize: Optimize | None
+) -> Plan:
     """For one case, where planning can cost more than the arithmetic."""
-    key = inputs, output
-    plan = tensors.plans.get(key)
-    if plan is None:
-        einsum = tensors.einsum(inputs, output)
+    inputs, output = tuple([table[1] for table in tables]), question.output
+    last = maximised_last(question, inputs)
+    apart = bool(last or question.draws)
+    if optimize is not None:
+        plan = plan_as_told(tensors.einsum(inputs, output), optimize)
+        return in_buckets(plan, last) if apart else plan
+    key = inputs, output, last, apart
+    cached = tensors.plans.get(key)
+    if cached is not None:
+        return cached
+    einsum = tensors.einsum(inputs, output)
+    if last:
+        plan = constrained(first_plan(tensors, einsum, fuse=True), last)
+    else:
         plan = at_once(einsum) or search(einsum, first_plan(tensors, einsum, fuse=True), fuse=True)
-        tensors.plans.put(key, plan, len(inputs) + 1)
+        plan = in_buckets(plan, last) if apart else plan
+    tensors.plans.put(key, plan, len(inputs) + 1)
     return plan
+
+
+def maximised_last(question: Question, inputs: Sequence[Scope]) -> frozenset[str]:
+    """The variables to maximise, if there are others that must be summed out first."""
+    if question.ranks and not (last := frozenset(question.decided)).issuperset("".join(inputs)):
+        return last
+    return _NOTHING
 
 
 def explicit_plan(
@@ -30,8 +55,7 @@ def explicit_plan(
 ) -> Plan:
     """The plan that users see: the tables in declared order, less the observed variables' axes."""
     sliced = {*observed, *tensors.constants}
-    targets = question.output + question.wanted
-    tables = sorted(relevant(tensors, targets, observed, sliced)) if prune else tensors.scopes
+    tables = sorted(needed(tensors, question, observed, sliced)) if prune else tensors.scopes
     dropped = dict.fromkeys(map(ord, sliced))
     inputs = (tensors.scopes[table].translate(dropped) for table in tables)
     return plan_as_told(tensors.einsum(inputs, question.output.translate(dropped)), optimize)

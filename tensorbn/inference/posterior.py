@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from tensorbn.errors import EvidenceError
-from tensorbn.evidence.frames import Origin
+from tensorbn.evidence.frames import Origin, pandas_module
 from tensorbn.model.names import Schema
 
 # A printed posterior shows this many lines of numbers.
@@ -67,18 +67,8 @@ class Posterior:
         states = list(self.states.values())
         flat = self.values.reshape(*self.values.shape[: self.values.ndim - len(states)], len(self._cells()))
         if self._origin and self._origin.library != "pandas":
-            columns = {", ".join(cell): np.ascontiguousarray(v) for cell, v in zip(self._cells(), flat.T)}
-            if self._origin.library == "polars":
-                import polars
-
-                return polars.DataFrame(columns)
-            import pyarrow
-
-            return pyarrow.table(columns)
-        try:
-            import pandas
-        except ImportError:
-            raise ImportError("to_frame() needs pandas here. Install it, or use .values.") from None
+            return self._origin.frame({", ".join(cell): v for cell, v in zip(self._cells(), flat.T)})
+        pandas = pandas_module()
         if len(states) == 1:
             cells = pandas.Index(states[0], name=self.variables[0])
         else:

@@ -9,14 +9,16 @@ DELAY = 1.0
 
 
 @contextmanager
-def progress_bar(total: int | None, show: bool | None) -> Iterator[Callable[[int], object]]:
-    """Gives a function to call with each number of rows done. By default, only a terminal gets a bar."""
+def progress_bar(
+    total: int | None, show: bool | None, unit: str = "rows"
+) -> Iterator[Callable[[int], object]]:
+    """Gives a function to call with each number of units done. By default, only a terminal gets a bar."""
     if show is False or (show is None and not (sys.stderr and sys.stderr.isatty())):
         yield lambda rows: None
         return
     from tqdm import tqdm
 
     with tqdm(
-        total=total, unit=" rows", unit_scale=True, delay=0 if show else DELAY, leave=bool(show)
+        total=total, unit=f" {unit}", unit_scale=True, delay=0 if show else DELAY, leave=bool(show)
     ) as bar:
         yield bar.update

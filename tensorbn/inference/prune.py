@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Collection, Container, Iterable
 
+from tensorbn.engine.question import Question
 from tensorbn.inference.tensors import Tensors
-from tensorbn.planning.plan import Scope
 
 
 def ancestral(tensors: Tensors, variables: Iterable[str]) -> set[str]:
@@ -16,17 +16,20 @@ def ancestral(tensors: Tensors, variables: Iterable[str]) -> set[str]:
     return found
 
 
-def relevant(tensors: Tensors, targets: Scope, evidence: Iterable[str], sliced: Container[str]) -> set[str]:
-    """The tables that the targets' posterior depends on; with no target, those that P(evidence) does.
+def needed(tensors: Tensors, question: Question, evidence: Iterable[str], sliced: Container[str]) -> set[str]:
+    """The tables that a posterior depends on; for any other question, those that its total does.
 
     `evidence` has each variable that some row observes. Only those in `sliced`, which every row observes,
     block a path.
     """
-    candidates = ancestral(tensors, [*targets, *evidence]) if tensors.directed else set(tensors.scopes)
-    if not targets:
+    targets = question.output + "".join(question.wanted)
+    involved = [*targets, *question.decided, *evidence]
+    candidates = ancestral(tensors, involved) if tensors.directed else set(tensors.scopes)
+    # The marginals of families are counts, which are no use without their total.
+    if not targets or not isinstance(question.wanted, str):
         return candidates
     holders, scopes = tensors.holders, tensors.scopes
-    reached = [v for v in targets if v not in sliced]
+    reached = [v for v in dict.fromkeys(targets) if v not in sliced]
     seen, unreached = set(reached), candidates.copy()
     for variable in reached:
         for table in holders[variable]:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tensorbn.engine.lookups import Cells
 from tensorbn.engine.program import Outcome
 from tensorbn.engine.resources import cores, keep_freed_memory
 from tensorbn.engine.semiring import LOG_SUM, SUM_PRODUCT, Array, Semiring
@@ -41,9 +42,9 @@ Rows = slice | Array
 
 
 class Route(NamedTuple):
-    """How to answer rows: a function of their codes, and the chunks to give it."""
+    """How to answer rows: a function of their cells, and the chunks to give it."""
 
-    solve: Callable[[Array], Outcome]
+    solve: Callable[[Cells], Outcome]
     chunks: Iterator[Rows]
     workers: int
     left: list[Array]  # filled as the chunks are drawn: the rows that are better answered one by one
@@ -60,15 +61,24 @@ class Router:
     def _work(self) -> costs.Workload:
         return costs.workload(self.batch.program, self.shares)
 
-    def best(self, codes: Array) -> Route:
+    def best(self, cells: Cells) -> Route:
         dense, backend = self.batch.dense, self.settings.backend
         if backend == "jax":
-            self.settings.require(
-                dense.bytes + dense.shared_bytes, 'With backend="jax", each row of this query'
+            # A row that does not fit whole must be sliced, which only NumPy does.
+            row = dense.bytes + dense.shared_bytes
+            compile = self.settings.allowance(row) == row
+        else:
+            # Compiled or not, a seed must give the same draws.
+            compile = (
+                backend == "auto"
+                and not self.batch.program.question.draws
+                and self._compiling_pays(cells.rows)
             )
-        if backend == "jax" or (backend == "auto" and self._compiling_pays(codes.shape[1])):
-            return self._compiled(codes)
-        return self._on_numpy(codes, SUM_PRODUCT, self.settings.dtype)
+        return (
+            self._compiled(cells)
+            if compile
+            else self._on_numpy(cells.codes, SUM_PRODUCT, self.settings.dtype)
+        )
 
     def filling_pays(self, tables_with_zeros: int, rows: int) -> bool:
         """Whether to fill in implied cells first, if that halves the ragged steps."""
@@ -77,8 +87,8 @@ class Router:
         saving = self._work.passes * self._work.mean_terms * costs.RAGGED_TERM / 2
         return saving > tables_with_zeros * (costs.FILL_ROW + costs.FILL_TABLE / rows)
 
-    def in_logarithms(self, codes: Array) -> Route:
-        return self._on_numpy(codes, LOG_SUM, "float64")
+    def in_logarithms(self, cells: Cells) -> Route:
+        return self._on_numpy(cells.codes, LOG_SUM, "float64")
 
     def _compiling_pays(self, rows: int) -> bool:
         batch, work = self.batch, self._work
@@ -95,24 +105,27 @@ class Router:
             "jax" not in sys.modules
         )
 
-    def _compiled(self, codes: Array) -> Route:
-        from tensorbn.engine.compiled import Compiled, accelerator_bytes
+    def _compiled(self, cells: Cells) -> Route:
+        from tensorbn.engine import devices
+        from tensorbn.engine.compiled import Compiled
 
         batch, dense, workers = self.batch, self.batch.dense, cores()
-        if memory := accelerator_bytes():
+        if memory := devices.accelerator_bytes():
             rows, tiles, workers = ACCELERATOR_ROWS, 1, 2  # one chunk is copied while another runs
             room = int(min(memory * ACCELERATOR_SHARE, self.settings.memory_limit or memory))
         else:
-            rows, room = TILE_ROWS, self.settings.allowance(CEILING_BYTES * workers)
+            rows, room = TILE_ROWS, self.settings.allowance(CEILING_BYTES * workers) // devices.count()
             tiles = int(min(CALL_NANOSECONDS / (rows * dense.compiled + 1) + 1, MOST_ROWS // rows))
         workers = max(1, min(workers, room // (dense.bytes + dense.shared_bytes)))
+        if devices.count() > 1:
+            workers = 1  # calls from several threads could reach the devices in different orders
         # A power of two, so that a little more or less free memory does not compile again.
         fitting = max(1, (room // workers - dense.shared_bytes) // dense.bytes)
         rows = min(rows, 1 << fitting.bit_length() - 1)
         with batch.lock:
             if rows not in batch.compiled:
-                batch.compiled[rows] = Compiled(batch.program, self.settings.dtype, codes, tiles, rows)
-        starts = range(0, codes.shape[1], tiles * rows)
+                batch.compiled[rows] = Compiled(batch.program, self.settings.dtype, cells, tiles, rows)
+        starts = range(0, cells.rows, batch.compiled[rows].capacity)
         chunks = (slice(start, start + starts.step) for start in starts)
         return Route(batch.compiled[rows], chunks, min(workers, len(starts)), [])
 

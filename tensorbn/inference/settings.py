@@ -1,8 +1,8 @@
 """The keywords that every query takes."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from numbers import Real
+from numbers import Integral, Real
 from typing import Any, Literal, TypedDict
 
 import numpy as np
@@ -17,11 +17,15 @@ from tensorbn.planning.search import Optimize
 MEMORY_SHARE = 0.5
 # A need this small is granted without the time that it takes to ask the system.
 TRIVIAL_BYTES = 2**26
+# For one case: a few minutes. Nobody should wait longer without having asked to.
+MAX_FLOPS = 2e11
 
 
 class Options(TypedDict, total=False):
     optimize: Optimize
+    likelihood: Mapping[str, Any] | None
     memory_limit: float | None
+    max_flops: float | None
     backend: Literal["auto", "numpy", "jax"]
     dtype: DTypeLike
     progress: bool | None
@@ -34,7 +38,9 @@ class Settings:
     """`Options`, checked and with their defaults."""
 
     optimize: Optimize | None = None  # None for "auto"
+    likelihood: Mapping[str, Any] | None = None
     memory_limit: float | None = None
+    max_flops: float = MAX_FLOPS
     backend: str = "auto"
     dtype: str = "float64"
     progress: bool | None = None
@@ -93,7 +99,15 @@ def checked(options: Options) -> Settings:
             raise TensorBNError(
                 f"{keyword}={given[keyword]!r} is not one of {', '.join(map(repr, allowed))}."
             )
-    limit = given.get("memory_limit")
-    if limit is not None and not (isinstance(limit, Real) and float(limit) > 0):
-        raise TensorBNError(f"memory_limit={limit!r} must be a positive number of bytes, such as 2e9.")
+    for keyword, unit in ("memory_limit", "bytes"), ("max_flops", "operations"):
+        if (limit := given.pop(keyword, None)) is not None:
+            if not (isinstance(limit, Real) and float(limit) > 0):
+                raise TensorBNError(f"{keyword}={limit!r} must be a positive number of {unit}, such as 2e9.")
+            given[keyword] = limit
     return Settings(**given)
+
+
+def checked_count(count: object, name: str, least: int) -> int:
+    if not isinstance(count, Integral) or isinstance(count, bool) or int(count) < least:
+        raise TensorBNError(f"{name}={count!r} must be a whole number, {least} or more.")
+    return int(count)

@@ -1,9 +1,10 @@
 """A network as einsum operands, with what all its queries share."""
 
+import graphlib
 import itertools
 import math
 import string
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from functools import cached_property
 from operator import itemgetter
 from typing import Any, NamedTuple
@@ -30,23 +31,15 @@ CACHED_BYTES = 2**28
 EXPANDED_ENTRIES = 512
 
 
-class Question(NamedTuple):
-    """The joint over `output`, or the marginal of each `wanted` variable, or with neither P(evidence)."""
-
-    output: Scope = ""
-    wanted: Scope = ""
-
-    @property
-    def results(self) -> list[Scope]:
-        """The scope of each distribution in the answer."""
-        return [self.output] if self.output else list(self.wanted)
-
-
 class Operand(NamedTuple):
     values: Array
     scope: Scope
     span: float
     axes: Callable[[Mapping[str, Any]], Any]  # picks the scope's entries out of a mapping, as an index
+
+
+def operand(values: Array, scope: Scope) -> Operand:
+    return Operand(values, scope, span_of(values), itemgetter(*scope) if scope else lambda _: ())
 
 
 # A table's values, and the name of each of its axes.
@@ -65,12 +58,9 @@ class Tensors:
         symbol = dict(zip(sizes, self.symbols))
         keys = self.symbols if directed else [f"{number:09}" for number in range(len(tables))]
         self.scopes = {key: "".join([symbol[v] for v in axes]) for key, (_, axes) in zip(keys, tables)}
-        self.operands = {
-            key: Operand(values, scope, span_of(values), itemgetter(*scope) if scope else lambda _: ())
-            for (key, scope), (values, _) in zip(self.scopes.items(), tables)
-        }
-        self.widest_span = max(operand.span for operand in self.operands.values())
-        self.with_zeros = {key for key, operand in self.operands.items() if not operand.values.all()}
+        self.operands = {key: operand(table[0], self.scopes[key]) for key, table in zip(keys, tables)}
+        self.widest_span = max(table.span for table in self.operands.values())
+        self.with_zeros = {key for key, table in self.operands.items() if not table.values.all()}
         # A variable with one state is treated as observed, so that it takes no axis.
         self.constants = {v: 0 for v, size in self.sizes.items() if size == 1}
         self.holders: dict[str, list[str]] = {v: [] for v in self.symbols}
@@ -82,6 +72,10 @@ class Tensors:
         self.same_symbols: dict[int, int | None] = {ord(v): ord(v) for v in self.symbols}
         self.plans: Cache[Plan] = Cache(CACHED_STEPS)
         self.batches: Cache[Any] = Cache(CACHED_BYTES)
+
+    def own_table(self, v: str) -> str:
+        """The key of a table that holds the variable, and is pruned only with it."""
+        return v if self.directed else self.holders[v][0]
 
     def code_symbol(self, v: str) -> str:
         """A symbol of its own for the code in a variable's column."""
@@ -95,18 +89,25 @@ class Tensors:
         return rules_of(self.operands[table][:2] for table in sorted(self.with_zeros))
 
     @cached_property
+    def parents_first(self) -> list[str]:
+        return list(graphlib.TopologicalSorter({v: s[:-1] for v, s in self.scopes.items()}).static_order())
+
+    @cached_property
     def rank(self) -> dict[str, int]:
         """One elimination ordering of the whole network. Any query can start from it, with no search."""
         ordering = MinFill(weighted=True).ordering(self.einsum(self.scopes.values(), ""))
         return {v: place for place, v in enumerate(ordering)}
 
 
-def of_cpts(cpts: Mapping[str, CPT]) -> Tensors:
-    """A large noisy-MAX becomes a chain of CPTs, whose auxiliary variables follow the network's own."""
+def of_cpts(cpts: Mapping[str, CPT], expanded: Container[str] = ()) -> Tensors:
+    """A large noisy-MAX, unless it is to be `expanded`, becomes a chain of CPTs.
+
+    Their auxiliary variables follow the network's own.
+    """
     tables: dict[str, Named] = {}
     auxiliary: dict[str, Named] = {}
     for name, cpt in cpts.items():
-        if not isinstance(cpt, NoisyMax) or math.prod(cpt.shape) <= EXPANDED_ENTRIES:
+        if not isinstance(cpt, NoisyMax) or name in expanded or math.prod(cpt.shape) <= EXPANDED_ENTRIES:
             tables[name] = cpt.values, (*cpt.parents, name)
             continue
         chain, given = cpt.chain(), list[str]()

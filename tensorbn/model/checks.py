@@ -29,15 +29,15 @@ def checked_states(states: Iterable[object] | None, variable: str, size: int) ->
     return checked_names(range(size) if states is None else states, f"The states of {variable}")
 
 
-def checked_numbers(values: ArrayLike, owner: str) -> NDArray[np.float64]:
-    """A private float64 copy of a non-empty rectangular table."""
+def checked_numbers(values: ArrayLike, owner: str, may_be_empty: bool = False) -> NDArray[np.float64]:
+    """A private float64 copy of a rectangular table."""
     try:
         table = np.asarray(values).astype(np.float64, order="C", casting="same_kind")
     except (TypeError, ValueError):
         raise ModelError(
             f"{owner}: the table must hold real numbers only, in rows of equal length."
         ) from None
-    if not table.size:
+    if not table.size and not may_be_empty:
         raise ModelError(f"{owner}: the table is empty. Every variable needs at least one state.")
     return table
 

@@ -64,7 +64,7 @@ class NoisyMax(CPT):
         return (len(self.states) - 1) * sum(int((t[..., -1] < 1).sum()) for t in (self.leak, *self.links))
 
     @functools.cached_property
-    def values(self) -> NDArray[np.float64]:  # type: ignore[override]
+    def values(self) -> NDArray[np.float64]:
         """The table written out, with axes (*parents, variable)."""
         if math.prod(self.shape) > MAX_EXPANDED or len(self.shape) > 32:
             raise TooLarge(

@@ -29,8 +29,11 @@ def at_once(einsum: Einsum) -> Plan | None:
     return Plan(einsum, ((tuple(range(count)), einsum.output, summed, size),), size)
 
 
-def from_ordering(einsum: Einsum, ordering: Sequence[str], fuse: bool = False) -> Plan:
-    """`ordering` has each symbol to sum out. A step joins two tables, or with `fuse` several small ones."""
+def from_ordering(einsum: Einsum, ordering: Sequence[str], fuse: bool = False, apart: bool = False) -> Plan:
+    """`ordering` has each symbol to sum out. A step joins two tables, or with `fuse` several small ones.
+
+    With `apart`, no step sums out more than one variable.
+    """
     last = len(ordering)
     place = dict(zip(ordering, range(last)))
     for v in einsum.output:
@@ -67,7 +70,9 @@ def from_ordering(einsum: Einsum, ordering: Sequence[str], fuse: bool = False) -
         count = len(slots) + len(arrivals)
         for step, its_terms in arrivals:
             joined = count + len(step[0]) - 1
-            if count == 1 or (entries * terms * its_terms * joined <= budget and joined <= FUSED_OPERANDS):
+            if (count == 1 and not apart) or (
+                entries * terms * its_terms * joined <= budget and joined <= FUSED_OPERANDS
+            ):
                 slots += step[0]
                 summed, terms, count = step[2] + summed, terms * its_terms, joined
             else:

@@ -3,13 +3,15 @@
 import numpy as np
 import pytest
 
-from tests.support import Enumeration, random_columns, random_network, rows_of
+from tests.support import Enumeration, random_columns, random_markov, random_network, rows_of, soften
 
 
-def compare(route, seed, rtol=1e-10, **network):
+def compare(route, seed, rtol=1e-10, make=random_network, soft=None, **network):
     rng = np.random.default_rng(seed)
-    net = random_network(rng, **network)
+    net = make(rng, **network)
     truth, columns = Enumeration(net), random_columns(net, rng, 12)
+    if soft is not None:
+        columns = soften(net, columns, rng, soft)
     cases = rows_of(columns)
     joint = rng.permutation(net.variables)[: rng.integers(1, 4)].tolist()
     some = rng.permutation(net.variables)[:3].tolist() if seed % 2 else None
@@ -31,6 +33,18 @@ def seeds(route, count):
 def test_random_networks(route):
     for seed in seeds(route, 100):
         compare(route, seed)
+
+
+@pytest.mark.parametrize("exponent", [0, 300])
+def test_sets_and_likelihoods(route, exponent):
+    for seed in seeds(route, 30):
+        compare(route, seed, soft=exponent)
+
+
+@pytest.mark.parametrize("exponent", [3, 250])
+def test_markov_networks(route, exponent):
+    for seed in seeds(route, 20):
+        compare(route, seed, make=random_markov, largest_exponent=exponent, soft=0 if seed % 2 else None)
 
 
 @pytest.mark.parametrize("exponent", [-100, -299, -320])

@@ -14,7 +14,7 @@ from numpy.testing import assert_allclose
 
 import tensorbn as tbn
 from benchmarks import workloads
-from tensorbn.engine import compiled
+from tensorbn.engine import compiled, devices
 from tensorbn.inference import progress
 from tensorbn.inference.cache import Cache
 from tests.support import grid, naive_bayes
@@ -68,15 +68,15 @@ def test_small_jobs_import_neither_jax_nor_a_frame_library():
 
 
 def test_the_route_for_a_gpu_runs_and_lowers_with_full_precision(compilations, monkeypatch):
-    monkeypatch.setattr(compiled, "accelerator_bytes", lambda: 2**28)
+    monkeypatch.setattr(devices, "accelerator_bytes", lambda: 2**28)
     net = grid(2, states=70)
     frame = table(net, 50, "G0_0")
     assert_allclose(
         net.query("G0_0", frame, backend="jax").values, one_by_one(net, "G0_0", frame), rtol=1e-10
     )
-    ((program, dtype, codes, tiles, rows),) = compilations
+    ((program, dtype, cells, tiles, rows),) = compilations
     with jax.enable_x64(True):
-        shape = jax.ShapeDtypeStruct((len(codes), tiles, rows), codes.dtype)
+        shape = jax.tree.map(lambda x: jax.ShapeDtypeStruct((*x.shape[:-1], tiles, rows), x.dtype), cells)
         traced = jax.jit(partial(compiled.traced, program, dtype)).trace(list(program.tables), shape, 1)
         products = [
             s for s in traced.lower(lowering_platforms=("cuda",)).as_text().splitlines() if "dot_general" in s
