@@ -15,8 +15,10 @@ from tensorbn.io.tables import open_table
 from tensorbn.io.text import MISSING_MARKS
 from tensorbn.model.names import Names, Schema
 
-# The columns that `score` adds. They may look like misspelled variables, but are not.
-_EARLIER_RESULT = re.compile(r"P\(.+=.+\)")
+MISSING_HINT = "If it marks a missing value, say so with --missing."
+
+# The columns that `score` and `mpe` add. They may look like misspelled variables, but are not.
+_EARLIER_RESULT = re.compile(r"P\(.+=.+\)|(MPE|MAP)\(.+\)")
 
 
 class CaseFile:
@@ -77,9 +79,8 @@ class CaseFile:
         try:
             yield
         except CellError as error:
-            raise EvidenceError(
-                f"{self.path}, {self.file.place(start + error.row)}, column {error.column}: {error.problem}"
-            ) from None
+            place = f"{self.path}, {self.file.place(start + error.row)}, column {error.column}"
+            raise EvidenceError(f"{place}: {error.problem} {MISSING_HINT}") from None
 
 
 def unmarked(column: pyarrow.ChunkedArray, states: Names, missing: Sequence[str] = ()) -> pyarrow.Array:

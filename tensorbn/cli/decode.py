@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from tensorbn.cli.arguments import clean_exit_on_signals
-from tensorbn.cli.options import missing_option
+from tensorbn.cli.options import missing_option, output_option
 
 
 @click.command()
@@ -26,7 +26,7 @@ from tensorbn.cli.options import missing_option
 @missing_option
 @click.option("--segments", is_flag=True, help="A row for each run of one state, not for each step.")
 @click.option("--posteriors", is_flag=True, help="Add each state's posterior at each step.")
-@click.option("--output", "-o", type=click.Path(path_type=Path), help="Default: CSV on standard output.")
+@output_option
 @click.option(
     "--plot", type=click.Path(path_type=Path), help="Draw the first sequence, as .png, .svg or .pdf."
 )

@@ -1,24 +1,50 @@
 """`tensorbn info`."""
 
+from decimal import Decimal
+
 import click
 
+from tensorbn import CPT, BayesianNetwork, NoisyMax
 from tensorbn.cli.arguments import load
+from tensorbn.cli.options import optimize_option
 from tensorbn.inference.settings import readable
+from tensorbn.planning.search import Optimize
 
 
 @click.command()
 @click.argument("model")
-def info(model: str) -> None:
+@optimize_option
+def info(model: str, optimize: Optimize | None) -> None:
     """Print a network's size, its cost to contract, and its variables."""
     net = load(model)
-    plan = net.plan(prune=False)
-    arcs = sum(map(len, net.parents.values()))
-    entries = sum(cpt.values.size for cpt in net.cpts.values())
-    click.echo(f"{len(net.variables)} variables, {arcs} arcs, {entries} table entries")
-    click.echo(
-        f"Summing out everything: {plan.flops:,} flops, width {plan.width}, {readable(plan.peak_bytes)}\n"
-    )
+    plan = net.plan(optimize=optimize or "auto", prune=False)
+    if isinstance(net, BayesianNetwork):
+        parents = net.parents
+        arcs, entries = sum(map(len, parents.values())), sum(map(_stored, net.cpts.values()))
+        click.echo(f"{len(net.variables):,} variables, {arcs:,} arcs, {entries:,} table entries")
+        click.echo(
+            f"Free parameters: {net.free_parameters:,}; of the full joint: {_count(net.joint_parameters)}"
+        )
+    else:
+        parents, entries = {}, sum(factor.values.size for factor in net.factors)
+        click.echo(
+            f"{len(net.variables):,} variables, {len(net.factors):,} factors, {entries:,} table entries"
+        )
+    cost = f"{_count(plan.flops)} flops, width {plan.width}, {readable(plan.peak_bytes)}"
+    click.echo(f"Summing out everything: {cost}\n")
     width = max(map(len, net.variables))
     for name in net.variables:
-        parents = f"  <- {', '.join(net.parents[name])}" if net.parents[name] else ""
-        click.echo(f"{name:{width}}  {{{', '.join(net.states[name])}}}{parents}")
+        arrow = f"  <- {', '.join(parents[name])}" if parents.get(name) else ""
+        click.echo(f"{name:{width}}  {{{', '.join(net.states[name])}}}{arrow}")
+
+
+def _stored(cpt: CPT) -> int:
+    """A noisy-MAX is never written out."""
+    return sum(
+        table.size for table in ((cpt.leak, *cpt.links) if isinstance(cpt, NoisyMax) else [cpt.values])
+    )
+
+
+def _count(number: int) -> str:
+    """It may be beyond the range of a float."""
+    return f"{number:,}" if number < 10**15 else f"{Decimal(number):.3g}"

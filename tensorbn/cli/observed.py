@@ -1,5 +1,6 @@
 """A file's sequences, as observations for a model."""
 
+import unicodedata
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -9,13 +10,13 @@ import pyarrow
 from pyarrow import compute
 
 from tensorbn import HMM, EvidenceError, FormatError
-from tensorbn.cli.cases import unmarked
+from tensorbn.cli.cases import MISSING_HINT, unmarked
 from tensorbn.evidence.columns import factorise
 from tensorbn.hmm.observations import width
 from tensorbn.io.sequences import is_fasta, read_fasta, read_lines
 from tensorbn.io.tables import PARQUET, open_table
 from tensorbn.io.text import MISSING_MARKS, extension
-from tensorbn.model.names import Names, listed
+from tensorbn.model.names import Names, listed, shown
 
 
 class Observed(NamedTuple):
@@ -28,38 +29,56 @@ class Observed(NamedTuple):
     order: Any  # the row of `table` that each step came from
 
 
+class _Steps(NamedTuple):
+    table: pyarrow.Table
+    cells: list[pyarrow.ChunkedArray]  # the observed columns
+    groups: Any  # for each row, the number of its sequence
+    names: list[str]
+    place: Callable[[int], str]  # of a row, in the file
+
+
 def read_observed(
     model: HMM, path: Path, columns: Sequence[str], sequence: str | None, missing: Sequence[str]
 ) -> Observed:
     symbols, marks = Names(model.symbols or (), "symbol"), Names([*MISSING_MARKS, *missing], "mark")
 
     def is_step(text: str) -> bool:
-        return bool(symbols.fits(text) if model.symbols else _is_number(text)) or bool(marks.fits(text))
+        return bool(marks.fits(text) or (symbols.fits(text) if model.symbols else _number(text) is not None))
 
     if columns or sequence or extension(path)[0] in ("csv", "tsv", "tab", *PARQUET):
-        table, cells, groups, names = _from_table(path, columns, sequence, is_step)
+        table, cells, groups, names, place = _from_table(path, columns, sequence, is_step)
     else:
         letters = "".join(symbols.names) if all(len(name) == 1 for name in symbols.names) else ""
         records = list(read_fasta(path) if is_fasta(path) else read_lines(path, letters, is_step))
-        names, counts = [name for name, _ in records], np.array([len(steps) for _, steps in records], int)
-        groups = np.arange(len(names), dtype=np.int32).repeat(counts)
-        cells = [pyarrow.chunked_array([list(steps) for _, steps in records], "string")]
-        positions = np.arange(len(groups)) - (counts.cumsum() - counts)[groups]
-        labels = pyarrow.DictionaryArray.from_arrays(groups, pyarrow.array(names, "string"))
-        table = pyarrow.table({"sequence": labels, "position": positions, "observation": cells[0]})
+        table, cells, groups, names, place = _from_records(records)
     if not len(table):
         raise FormatError(f"{path} holds no observation.")
     order = np.argsort(groups, kind="stable")
     if len(cells) != (wanted := width(model.emission, len(model.states))):
         raise EvidenceError(f"An observation has {wanted} value(s). Give a table, and as many --column.")
-    cleaned = [unmarked(column, symbols, missing).take(order) for column in cells]
-    obs = cleaned[0] if model.symbols else np.stack([_numbers(path, column) for column in cleaned], axis=1)
+    cleaned = [unmarked(column, symbols, missing) for column in cells]
+    if model.symbols:
+        obs = cleaned[0].take(order)
+    else:
+        obs = np.stack([_numbers(path, column, place)[order] for column in cleaned], axis=1)
     return Observed(obs, np.bincount(groups, minlength=len(names)), names, table, order)
+
+
+def _from_records(records: Sequence[tuple[str, Sequence[str]]]) -> _Steps:
+    names, counts = [name for name, _ in records], np.array([len(steps) for _, steps in records], int)
+    groups = np.arange(len(names), dtype=np.int32).repeat(counts)
+    cells = pyarrow.chunked_array([list(steps) for _, steps in records], "string")
+    positions = np.arange(len(groups)) - (counts.cumsum() - counts)[groups]
+    labels = pyarrow.DictionaryArray.from_arrays(groups, pyarrow.array(names, "string"))
+    table = pyarrow.table({"sequence": labels, "position": positions, "observation": cells})
+    return _Steps(
+        table, [cells], groups, names, lambda row: f"sequence {names[groups[row]]}, position {positions[row]}"
+    )
 
 
 def _from_table(
     path: Path, columns: Sequence[str], sequence: str | None, is_step: Callable[[str], bool]
-) -> tuple[Any, list[Any], Any, list[str]]:
+) -> _Steps:
     wanted, observed = Names([*columns, *([sequence] if sequence else [])], ""), Names(columns, "")
     file = open_table(
         path,
@@ -81,7 +100,7 @@ def _from_table(
         )
     cells = [table.column(i) for i in (map(headers.position, columns) if columns else others)]
     if grouping is None:
-        return table, cells, np.zeros(len(table), int), ["1"]
+        return _Steps(table, cells, np.zeros(len(table), int), ["1"], file.place)
     ids = compute.utf8_trim_whitespace(table.column(grouping).cast("string"))
     if ids.null_count:
         row = np.flatnonzero(ids.is_null())[0]
@@ -89,20 +108,30 @@ def _from_table(
             f"{path}, {file.place(row)}: it has no {sequence}. Say which sequence each row is in."
         )
     groups, names = factorise(ids, len(table))
-    return table, cells, groups, list(names)
+    spellings: dict[str, str] = {}
+    for number, name in enumerate(names):
+        if (twin := spellings.setdefault(unicodedata.normalize("NFKC", name).casefold(), name)) != name:
+            raise EvidenceError(
+                f"{path}, {file.place(int(np.argmax(groups == number)))}: {name!a} and {twin!a} could be one "
+                "sequence or two. Spell them alike, or else rename one."
+            )
+    return _Steps(table, cells, groups, list(names), file.place)
 
 
-def _is_number(text: str) -> bool:
+def _number(value: Any) -> float | None:
     try:
-        float(text)
-    except ValueError:
-        return False
-    return True
+        return float(value)
+    except (TypeError, ValueError):
+        return None
 
 
-def _numbers(path: Path, column: pyarrow.Array) -> Any:
+def _numbers(path: Path, column: pyarrow.Array, place: Callable[[int], str]) -> Any:
     positions, values = factorise(column, len(column))
-    try:
-        return np.array([np.nan if value is None else float(value) for value in (*values, None)])[positions]
-    except (TypeError, ValueError) as error:
-        raise EvidenceError(f"{path}: {error}. The model takes numbers, with a point for decimals.") from None
+    numbers = [np.nan if value is None else _number(value) for value in (*values, None)]
+    if (bad := np.array([number is None for number in numbers])[positions]).any():
+        row = int(bad.argmax())
+        raise EvidenceError(
+            f"{path}, {place(row)}: it has {shown(values[positions[row]])}, but the model takes numbers, "
+            f"with a point for decimals. {MISSING_HINT}"
+        )
+    return np.array(numbers, float)[positions]

@@ -1,11 +1,12 @@
 """`tensorbn score`."""
 
 from pathlib import Path
+from typing import Any
 
 import click
 
-from tensorbn.cli.arguments import clean_exit_on_signals, load, memory_limit_option
-from tensorbn.cli.options import ignore_option, missing_option
+from tensorbn.cli.arguments import clean_exit_on_signals, load
+from tensorbn.cli.options import ignore_option, missing_option, output_option, query_options
 
 
 @click.command()
@@ -14,19 +15,11 @@ from tensorbn.cli.options import ignore_option, missing_option
 @click.option(
     "--target", "-t", "targets", required=True, multiple=True, metavar="VARIABLE", help="May be repeated."
 )
-@click.option("--output", "-o", type=click.Path(path_type=Path), help="Default: CSV on standard output.")
+@output_option
 @ignore_option
 @missing_option
-@memory_limit_option
-def score(
-    model: str,
-    data: Path,
-    targets: tuple[str, ...],
-    output: Path | None,
-    ignore: tuple[str, ...],
-    missing: tuple[str, ...],
-    memory_limit: float | None,
-) -> None:
+@query_options
+def score(model: str, **arguments: Any) -> None:
     """Add the target's posterior to each row of a table.
 
     DATA and the output are CSV, TSV or Parquet. A target's own column is never evidence.
@@ -34,6 +27,5 @@ def score(
     from tensorbn.cli.scoring import score_file  # Arrow would slow the start of the other commands
 
     clean_exit_on_signals()
-    output = None if output == Path("-") else output
-    for note in score_file(load(model), data, targets, output, ignore, missing, memory_limit):
+    for note in score_file(load(model), **arguments):
         click.echo(f"Warning: {note}", err=True)

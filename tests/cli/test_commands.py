@@ -3,6 +3,7 @@ import json
 import pytest
 from click.testing import CliRunner
 
+import tensorbn as tbn
 from tensorbn.cli import main
 
 
@@ -33,6 +34,10 @@ def test_info(garden_file):
         ("traffic Rain -g Late", "NAME=STATE"),
         ("traffic Rain -g Late=true -g Late=false", "twice"),
         ("traffic Rain -g Late=0", "not a state of Late"),
+        ("traffic Rain -g Late=true|maybe", "'maybe' is not a state of Late"),
+        ("traffic Rain --likelihood Late=high", "must be numbers"),
+        ("traffic Late --optimize quickest", "quickest"),
+        ("burglary Alarm --max-flops 1", "max_flops"),
         ("burglary Alarm --memory-limit 8", "raise memory_limit"),
     ],
 )
@@ -44,3 +49,34 @@ def test_errors_are_messages(arguments, message):
 def test_impossible_evidence(garden_file):
     result = run("query", garden_file, "Grass", "-g", "Rain=TRUE", "-g", "Watering=2")
     assert result.exit_code == 1 and "impossible" in result.stderr
+
+
+@pytest.mark.parametrize("optimize", ["min-fill", "greedy", "Traffic,Rain"])
+def test_every_optimiser_gives_the_same(optimize):
+    assert run("query", "traffic", "Late", "--optimize", optimize).stdout.split()[3] == "0.134"
+
+
+def test_soft_evidence():
+    answer = json.loads(run("query", "dentist", "Weather", "-g", "Weather=sun|RAIN", "--json").stdout)
+    assert answer["evidence"] == {"Weather": ["rain", "sun"]}
+    assert answer["posterior"]["sun"] == pytest.approx(6 / 7)
+    assert run("query", "traffic", "Rain", "--likelihood", "rain=9,1").stdout.split()[3] == "0.5"
+
+
+def test_names_may_hold_the_signs(tmp_path):
+    tbn.BayesianNetwork([tbn.CPT("x=1", [0.5, 0.5], states=[">=2", "a|b"])]).write(
+        path := tmp_path / "a.json"
+    )
+    for state in ">=2", "a|b":
+        answer = json.loads(run("query", path, "x=1", "-g", f"x=1={state}", "--json").stdout)
+        assert answer["posterior"][state] == 1
+
+
+def test_a_noisy_or_is_never_written_out(tmp_path):
+    causes = [tbn.CPT(f"C{i}", [0.01, 0.99], states=["true", "false"]) for i in range(100)]
+    net = tbn.BayesianNetwork([*causes, tbn.NoisyOr("E", [0.5] * 100, [cause.variable for cause in causes])])
+    net.write(path := tmp_path / "a.json")
+    assert "602 table entries\nFree parameters: 200; of the full joint: 2.54e+30" in run("info", path).stdout
+    assert float(run("query", path, "E").stdout.split()[-1]) == pytest.approx(0.995**100)
+    (data := tmp_path / "a.csv").write_text("C7\ntrue\n")
+    assert float(run("score", path, data, "-t", "E").stdout.split(",")[-1]) == pytest.approx(0.995**99 / 2)

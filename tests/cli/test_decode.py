@@ -63,7 +63,8 @@ def test_a_table_keeps_its_columns_and_its_order(decode):
     ("text", "arguments", "message"),
     [
         ("a,b\n1,2\n", [], "with --column"),
-        ("a\nx\n", [], "takes numbers"),
+        ("a\n1\nx\n", [], "line 3: it has 'x', but the model takes numbers"),
+        ("a,b\nx,1\nX,2\n", ["--sequence", "a"], "line 3: 'X' and 'x' could be one sequence or two"),
         ("a\n", [], "no observation"),
         ("a,b\n1,2\n", ["-c", "c"], "not a column"),
     ],
