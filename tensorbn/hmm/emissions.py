@@ -11,6 +11,7 @@ from scipy.sparse import csc_array
 
 from tensorbn.engine.semiring import Array
 from tensorbn.errors import ModelError
+from tensorbn.learning.counting import from_counts
 from tensorbn.model.checks import checked_numbers, first_bad_entry
 from tensorbn.model.cpt import CPT, SUM_TOLERANCE, RowError
 
@@ -86,13 +87,6 @@ class Emission(ABC):
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({', '.join(f'{p}={getattr(self, p)!r}' for p in self.parameters)})"
-
-
-def from_counts(counts: Array, prior: float, otherwise: Array) -> Array:
-    """Distributions along the last axis. `otherwise` gives the zeros, and any row with no count."""
-    counts = counts + prior * (otherwise > 0)
-    totals = counts.sum(axis=-1, keepdims=True)
-    return np.divide(counts, totals, out=np.array(otherwise), where=totals > 0)
 
 
 def weighted_means(data: Array, weights: Array, otherwise: Array) -> Array:

@@ -5,10 +5,11 @@ import numpy as np
 from tensorbn.engine.resources import serial_blas
 from tensorbn.engine.semiring import Array
 from tensorbn.errors import EvidenceError, ImpossibleEvidence
-from tensorbn.hmm.emissions import Categorical, Emission, from_counts
+from tensorbn.hmm.emissions import Categorical, Emission
 from tensorbn.hmm.gaussian import Gaussian
 from tensorbn.hmm.sequences import Sequences
 from tensorbn.hmm.solver import Solver
+from tensorbn.learning.counting import from_counts
 
 # Each round shrinks the error by about the share of cells that are missing.
 FILLING_ROUNDS = 500

@@ -1,0 +1,158 @@
+"""The data to learn from, as blocks of weighted codes over which sums are taken."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from tensorbn.engine.semiring import Array
+from tensorbn.errors import EvidenceError, ImpossibleEvidence
+from tensorbn.evidence.encode import CellError, encode
+from tensorbn.evidence.frames import Frame, as_frame, is_column, is_instance
+from tensorbn.inference.settings import Settings
+from tensorbn.model.names import MISSING, Names, Schema, is_null, shown
+
+# Rows are compared as single integers, which is only possible if they take no more values than this.
+MOST_PATTERNS = 2**62
+
+Sums = list[Array]
+
+
+class ImpossibleRow(ImpossibleEvidence):
+    """The data contradict a zero that is kept. A file's reader uses the parts to name the line instead."""
+
+    row: int = 0
+    problem: str = ""
+
+
+class Block(NamedTuple):
+    """Rows of positive weight."""
+
+    variables: Sequence[str]  # those that have a column
+    codes: Array  # (variables, rows)
+    weights: Array  # (rows,)
+    numbers: Array  # (rows,): where each first is in the user's table
+    merged: int  # how many of the user's rows these stand for
+
+    @property
+    def columns(self) -> Mapping[str, Array]:
+        return dict(zip(self.variables, self.codes))
+
+    def refuse(self, impossible: Array) -> None:
+        """Raise if the mask has any row."""
+        if impossible.any():
+            problem = (
+                "it is impossible under the starting tables, whose zeros are kept. Correct or remove it, or "
+                "let the zeros be learned too: leave out keep_zeros (--keep-zeros on the command line)."
+            )
+            row = int(self.numbers[impossible].min())
+            error = ImpossibleRow(f"row {row}: {problem}")
+            error.row, error.problem = row, problem
+            raise error
+
+
+class Rows(Protocol):
+    def total(self, function: Callable[[Block], Sums]) -> Sums:
+        """The function's arrays, each summed over all blocks."""
+
+
+class LocalRows(NamedTuple):
+    block: Block
+
+    def total(self, function: Callable[[Block], Sums]) -> Sums:
+        return function(self.block)
+
+
+def table_of(data: Any) -> tuple[Any, Frame]:
+    """The table in a form that can be read again, as an Arrow stream cannot, and its columns."""
+    if (frame := as_frame(data)) is None:
+        raise EvidenceError("This needs a table of cases, not one case. Give a frame, or {variable: column}.")
+    if frame.origin.library == "pyarrow":
+        import pyarrow
+
+        data = pyarrow.table(list(map(frame.column, range(len(frame.headers)))), frame.headers)
+    return data, frame
+
+
+def weights_column(headers: Sequence[object], weights: object, schema: Schema) -> int:
+    column = Names(list(map(str, headers)), "column of the table").position(weights)
+    if schema.variables.fits(headers[column]):
+        raise EvidenceError(f"{shown(weights)} is a variable, so it cannot hold the weights. Rename one.")
+    return column
+
+
+def block_of(schema: Schema, data: Any, weights: Any, settings: Settings) -> Block:
+    """`weights` is None, a number for each row, or the header of a column of them."""
+    (data, frame), ignore, header = table_of(data), settings.ignore, "weights="
+    if isinstance(weights, str):
+        column = weights_column(frame.headers, weights, schema)
+        weights, header = frame.column(column), shown(frame.headers[column])
+        ignore = (*ignore, frame.headers[column])
+    cases: Any = encode(schema, data, ignore, settings.nulls == "missing")
+    if cases.weights:
+        raise EvidenceError(
+            f"The column of {schema.variables.names[min(cases.weights)]} holds a set of states, which cannot "
+            "be learned from. Give each cell one state, or None."
+        )
+    variables = [schema.variables.names[variable] for variable in cases.variables]
+    # A spreadsheet may end in empty rows. They have no weight, and need none.
+    weights = _checked_weights(weights, frame, header, cases.codes.max(axis=0) != MISSING)
+    kept = np.flatnonzero(weights)
+    codes = cases.codes if len(kept) == frame.rows else cases.codes.take(kept, axis=1)
+    block = Block(variables, codes, weights[kept], kept, len(kept))
+    return _merged(block, [len(schema.states[variable].names) for variable in cases.variables])
+
+
+def _checked_weights(weights: Any, frame: Frame, header: str, used: Array) -> Array:
+    """A row that is not `used` gets 0."""
+    if weights is None:
+        return used.astype(float)
+    if not is_column(weights) and hasattr(weights, "__array__"):
+        weights = np.asarray(weights)
+    if not is_column(weights) or getattr(weights, "ndim", 1) != 1 or len(weights) != frame.rows:
+        raise EvidenceError(
+            f"The weights must be a column's name, or one number for each of the {frame.rows:,} rows."
+        )
+    labels = frame.origin.labels
+    if is_instance(weights, "pandas", "Series") and labels is not None and not labels.equals(weights.index):
+        raise EvidenceError(
+            "The weights have another index than the frame, so their rows may not correspond. Make them one "
+            "of its columns, and give that column's name."
+        )
+    cells = (
+        np.ma.filled(weights.astype(float), np.nan) if np.ma.isMaskedArray(weights) else np.asarray(weights)
+    )
+    try:
+        numbers = cells.astype(float)
+    except (TypeError, ValueError):
+        numbers = np.array(list(map(_number, cells)))
+    if (bad := used & ~((numbers >= 0) & (numbers < np.inf))).any():
+        row = int(bad.argmax())
+        cell = "an empty cell" if is_null(cells[row]) else shown(cells[row])
+        problem = f"{cell} is not a weight. Give a finite number, at least 0, with a point for decimals."
+        error = CellError(f"column {header}, row {row}: {problem}")
+        error.column, error.row, error.problem = header, row, problem
+        raise error
+    return np.where(used, numbers, 0)
+
+
+def _number(cell: Any) -> float:
+    try:
+        return float(cell)
+    except (TypeError, ValueError):
+        return np.nan
+
+
+def _merged(block: Block, sizes: Sequence[int]) -> Block:
+    """Equal rows as one, with their weights added: a narrow table has few, however long it is."""
+    keys, patterns = np.zeros(len(block.weights), np.int64), 1
+    for codes, size in zip(block.codes, sizes):
+        if (patterns := patterns * (size + 1)) > MOST_PATTERNS:
+            return block
+        keys *= size + 1
+        keys += codes
+    _, firsts, groups = np.unique(keys, return_index=True, return_inverse=True)
+    weights = np.bincount(groups, block.weights, len(firsts))
+    return block._replace(
+        codes=block.codes.take(firsts, axis=1), weights=weights, numbers=block.numbers[firsts]
+    )
