@@ -1,0 +1,266 @@
+import itertools
+import pickle
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
+from sklearn.metrics import log_loss, mutual_info_score
+from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn.naive_bayes import CategoricalNB
+from sklearn.pipeline import make_pipeline
+from sklearn.utils.estimator_checks import check_estimator
+
+import tensorbn as tbn
+from tensorbn.sklearn import BayesianNetworkClassifier, BayesianNetworkImputer
+from tests.learning.reference import assert_same_tables, drawn, uniform
+from tests.support import Enumeration, chest_clinic, random_network, rows_of
+
+TRAFFIC = tbn.example("traffic")
+
+
+def traffic(rows=200, missing=0.2):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(drawn(TRAFFIC, rows, rng))
+    return frame[["Rain", "Late"]].mask(rng.random((rows, 2)) < missing), frame["Traffic"]
+
+
+@pytest.mark.parametrize(
+    "estimator",
+    [BayesianNetworkClassifier(), BayesianNetworkClassifier("tree"), BayesianNetworkImputer()],
+    ids=repr,
+)
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
+@pytest.mark.filterwarnings("ignore:invalid value encountered in cast")  # its own, on infinite labels
+def test_scikit_learns_own_checks(estimator):
+    continuous = dict.fromkeys(
+        ["check_sample_weight_equivalence_on_dense_data", "check_classifiers_one_label_sample_weights"],
+        "it ignores the categorical tag, and predicts for real numbers that fit never saw",
+    )
+    results = check_estimator(estimator, expected_failed_checks=continuous, on_fail=None)
+    assert len(results) > 40
+    assert [(r["check_name"], r["exception"]) for r in results if r["status"] == "failed"] == []
+
+
+@pytest.mark.parametrize("prior", [1.0, 0.3])
+def test_naive_bayes_equals_categorical_nb(prior):
+    rng = np.random.default_rng(0)
+    X, y = rng.integers([2, 3, 12, 1], size=(300, 4)), rng.choice([10, 2, -1], 300, p=[0.6, 0.3, 0.1])
+    weights = rng.random(300)
+    ours = BayesianNetworkClassifier(prior=prior).fit(X, y, weights)
+    theirs = CategoricalNB(alpha=prior).fit(X, y, weights)
+    np.testing.assert_array_equal(ours.classes_, theirs.classes_)
+    np.testing.assert_allclose(ours.predict_log_proba(X), theirs.predict_log_proba(X), rtol=1e-12)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_tree_is_the_heaviest_of_all(seed):
+    rng = np.random.default_rng(seed)
+    frame = pd.DataFrame(drawn(random_network(rng, size=6, zeros=0), 300, rng))
+    y = frame.pop(frame.nunique().idxmax())
+    frame = frame.mask(rng.random(frame.shape) < 0.1)
+    gains = {
+        frozenset(pair): sum(len(g) * mutual_info_score(*g.T.to_numpy()) for _, g in both.groupby(y))
+        for pair in itertools.combinations(frame, 2)
+        for both in [frame[[*pair]].dropna()]
+    }
+    trees = (
+        sum(gains[arc] for arc in arcs)
+        for arcs in itertools.combinations(gains, 4)
+        if np.linalg.matrix_rank([[(v == min(a)) - (v == max(a)) for v in frame] for a in arcs]) == 4
+    )
+    parents = BayesianNetworkClassifier("tree", settings={"iterations": 1}).fit(frame, y).network_.parents
+    assert all(parents[name][0] == y.name for name in frame)
+    assert sum(gains[frozenset((v, p))] for v in frame for p in parents[v][1:]) == pytest.approx(max(trees))
+
+
+@pytest.mark.parametrize("retype", [str, str.upper, lambda state: state == "true"])
+def test_classes_are_sorted_and_in_the_labels_own_terms(retype):
+    X, states = traffic()
+    y, chance = states.map(retype), TRAFFIC.query("Traffic", X)["true"]
+    model = BayesianNetworkClassifier(TRAFFIC, target="Traffic").fit(X[:1], y[:1])
+    assert [str(label).lower() for label in model.classes_] == ["false", "true"]
+    model.fit(X, y)
+    assert model.classes_.tolist() == [retype("false"), retype("true")]
+    expected = -np.log(np.where(states == "true", chance, 1 - chance)).mean()
+    assert log_loss(y, model.predict_proba(X)) == pytest.approx(expected)
+    assert model.score(X, y) == np.mean((chance > 0.5) == (states == "true"))
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        BayesianNetworkClassifier(TRAFFIC, "Traffic"),
+        BayesianNetworkClassifier(TRAFFIC, "Traffic", learn=True),
+        BayesianNetworkClassifier("tree"),
+    ],
+)
+def test_the_targets_column_does_not_leak(model):
+    X, y = traffic()
+    leaky, expected = X.assign(Traffic=y), clone(model).fit(X, y).predict_proba(X)
+    np.testing.assert_allclose(clone(model).fit(leaky, y).predict_proba(leaky), expected)
+    np.testing.assert_allclose(clone(model).fit(X, y).predict_proba(leaky.iloc[:, ::-1]), expected)
+    np.testing.assert_allclose(
+        clone(model).set_params(target="Traffic").fit(leaky).predict_proba(X), expected
+    )
+
+
+def test_learn_estimates_the_tables_again():
+    X, y = traffic()
+    model = BayesianNetworkClassifier(uniform(TRAFFIC), "Traffic", learn=True, prior=2).fit(X, y)
+    assert_same_tables(model.network_, uniform(TRAFFIC).fit(X.assign(Traffic=y), prior=2))
+    np.testing.assert_array_equal(pickle.loads(pickle.dumps(model)).predict_proba(X), model.predict_proba(X))
+
+
+def test_unnamed_columns_are_the_networks_variables_in_order():
+    X, y = traffic()
+    expected = BayesianNetworkClassifier(TRAFFIC, "Traffic").fit(X).predict_proba(X)
+    whole = X.assign(Traffic=y)[list(TRAFFIC.variables)]
+    for table in (X.to_numpy(), whole.to_numpy(), X.to_numpy().tolist()):
+        model = BayesianNetworkClassifier(TRAFFIC, "Traffic").fit(table, y)
+        np.testing.assert_allclose(model.predict_proba(table), expected)
+    with pytest.raises(tbn.EvidenceError, match="1 unnamed columns"):
+        model.fit(X.to_numpy()[:, :1], y)
+
+
+def test_pipelines_and_searches_in_two_processes():
+    X, y = traffic()
+    pipeline = make_pipeline(BayesianNetworkImputer(TRAFFIC), BayesianNetworkClassifier(TRAFFIC, "Traffic"))
+    grid = {"bayesiannetworkclassifier__network": [uniform(TRAFFIC), TRAFFIC, "naive"]}
+    search = GridSearchCV(pipeline, grid, scoring="neg_log_loss", cv=2, n_jobs=2, error_score="raise").fit(
+        X, y
+    )
+    scores = search.cv_results_["mean_test_score"]
+    assert scores[0] == pytest.approx(-np.log(2)) and min(scores[1:]) > scores[0]
+    assert scores[1] == pytest.approx(cross_val_score(pipeline, X, y, scoring="neg_log_loss", cv=2).mean())
+
+
+def test_a_value_that_fit_never_saw():
+    X, y = traffic()
+    odd, model = pd.DataFrame({"Rain": ["snow"], "Late": ["true"]}), BayesianNetworkClassifier().fit(X, y)
+    with pytest.raises(tbn.EvidenceError, match=r"'snow'.*unknown=\"missing\""):
+        model.predict(odd)
+    expected = model.predict_proba(odd.assign(Rain=None))
+    np.testing.assert_allclose(model.set_params(unknown="missing").predict_proba(odd), expected)
+    assert BayesianNetworkImputer(unknown="missing").fit(X).transform(odd)["Rain"].tolist() == ["false"]
+
+
+def test_ignored_and_empty_columns_are_no_features():
+    X, y = traffic()
+    wide = X.assign(id=range(len(X)), blank=np.nan)
+    model = BayesianNetworkClassifier(ignore=["id"]).fit(wide, y)
+    np.testing.assert_allclose(
+        model.predict_proba(wide), BayesianNetworkClassifier().fit(X, y).predict_proba(X)
+    )
+    with pytest.raises(tbn.EvidenceError, match="lacks columns that fit had: Late"):
+        model.predict(X[["Rain"]])
+
+
+def test_an_impossible_row_gets_no_class_and_no_cells():
+    X = pd.DataFrame({"lung": ["no", "yes"], "either": ["no", "no"], "tub": [None, None]})
+    with pytest.warns(tbn.ImpossibleRowsWarning), pytest.raises(tbn.ImpossibleEvidence, match="Row 1"):
+        BayesianNetworkClassifier(chest_clinic(), "xray").fit(X).predict(X)
+    for strategy in ("joint", "marginal"):
+        with pytest.warns(tbn.ImpossibleRowsWarning):
+            filled = BayesianNetworkImputer(chest_clinic(), strategy=strategy).fit_transform(X)
+        assert filled["tub"].fillna("gap").tolist() == ["no", "gap"]
+
+
+def test_bad_use():
+    X, y = traffic()
+    with pytest.raises(NotFittedError):
+        BayesianNetworkClassifier(TRAFFIC, "Traffic").predict(X)
+    for model, labels, message in [
+        (BayesianNetworkClassifier("tan"), y, "'naive' or 'tree'"),
+        (BayesianNetworkClassifier(TRAFFIC), y.to_numpy(), "target="),
+        (BayesianNetworkClassifier(TRAFFIC, "Trafic"), y, "Did you mean 'Traffic'"),
+        (BayesianNetworkClassifier(TRAFFIC, "Traffic"), (y == "true") * 1, "0 is not a state of Traffic"),
+        (BayesianNetworkClassifier(TRAFFIC, "Traffic"), ["TRUE", *y[1:]], "both"),
+        (BayesianNetworkClassifier(), [np.nan, *y[1:]], "first in row 0"),
+        (BayesianNetworkImputer(strategy="mean"), None, "'joint', 'marginal'"),
+    ]:
+        with pytest.raises(tbn.TensorBNError, match=message):
+            model.fit(X, labels)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_imputed_cells_are_the_most_probable(seed):
+    rng = np.random.default_rng(seed)
+    net = random_network(rng, size=6)
+    columns, truth = drawn(net, 30, rng, missing=0.5, hidden=net.variables[:1]), Enumeration(net)
+    joint, marginal = (
+        rows_of(BayesianNetworkImputer(net, strategy=s).fit_transform(columns)) for s in ("joint", "marginal")
+    )
+    for case, together, alone in zip(rows_of(columns), joint, marginal):
+        gained = truth.log_probability(together) - truth.log_probability(case)
+        assert np.exp(gained) == pytest.approx(truth.query(list(columns), case).max())
+        for name, state in alone.items():
+            posterior = truth.query([name], case)
+            assert posterior[net.states[name].index(state)] == pytest.approx(posterior.max())
+
+
+def test_imputed_columns_keep_their_types(garden):
+    frame = pd.DataFrame(
+        {
+            "id": [7, 8, 9],
+            "Rain": pd.array([None, False, False], "boolean"),
+            "Watering": [2, 1, None],
+            "Grass": pd.Categorical(["wet", None, "dry"]),
+        },
+        index=list("abc"),
+    )
+    before, imputer = frame.copy(), BayesianNetworkImputer(garden, nulls="missing").fit(frame)
+    expected = frame.assign(Rain=pd.array([False] * 3), Watering=np.array([2.0, 1.0, "None"], object))
+    expected.loc["b", "Grass"] = "wet"
+    pd.testing.assert_frame_equal(imputer.transform(frame), expected)
+    pd.testing.assert_frame_equal(frame, before)
+    with pytest.raises(tbn.EvidenceError, match="ambiguous"):
+        BayesianNetworkImputer(garden).fit_transform(frame)
+
+
+@pytest.mark.parametrize(
+    "make", [pd.DataFrame, pl.DataFrame, pa.table, lambda d: np.array([*d.values()], float).T]
+)
+def test_a_learned_imputer_returns_the_kind_of_table_given(make):
+    first, second = [1, 1, 1, 5, 5, 5], [0.5, 0.5, 0.5, 3.0, 3.0, 3.0]
+    filled = BayesianNetworkImputer().fit_transform(make({"a": [None, *first[1:]], "b": [*second[:5], None]}))
+    assert type(filled) is type(make({"a": first}))
+    np.testing.assert_array_equal(np.asarray(filled, float), np.transpose([first, second]))
+
+
+def test_categories_survive_in_polars_and_arrow():
+    words = ["a", "a", None, "b"]
+    for kind in (pl.String, pl.Categorical, pl.Enum(["b", "a"])):
+        frame = pl.DataFrame({"x": pl.Series(words, dtype=kind)})
+        filled = BayesianNetworkImputer().fit_transform(frame)
+        assert filled.schema == frame.schema and filled["x"].to_list() == list("aaab")
+    table = pa.table({"x": pa.array(words).dictionary_encode()})
+    filled = BayesianNetworkImputer().fit_transform(table)
+    assert filled.schema == table.schema and filled["x"].to_pylist() == list("aaab")
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.DataConversionWarning")
+def test_the_targets_column_is_found_however_it_is_named():
+    X, y = traffic()
+    leaky, features = X.assign(Traffic=y), ("Rain", "Late")
+    for target, labels in [(None, y.to_frame()), ("traffic", y.to_numpy()), ("TRAFFIC ", None)]:
+        assert BayesianNetworkClassifier(target=target).fit(leaky, labels).network_.variables[1:] == features
+    with pytest.raises(tbn.EvidenceError, match="misspelling of the column 'Traffic'"):
+        BayesianNetworkClassifier(target="Trafic").fit(leaky, y)
+    model = BayesianNetworkClassifier(ignore=[2]).fit(leaky.to_numpy(), y)
+    assert model.network_.variables[1:] == ("x0", "x1")
+
+
+def test_nullable_labels_keep_their_type():
+    X, y = traffic()
+    model = BayesianNetworkClassifier(TRAFFIC).fit(X, (y == "true").astype("boolean"))
+    assert model.classes_.dtype == bool
+
+
+def test_an_empty_column_is_filled_in_the_terms_of_fit(garden):
+    imputer = BayesianNetworkImputer(garden).fit(pd.DataFrame({"Rain": [True], "Grass": ["dry"]}))
+    filled = imputer.transform(pd.DataFrame({"Rain": [np.nan], "Grass": ["dry"]}))
+    pd.testing.assert_frame_equal(filled, pd.DataFrame({"Rain": [False], "Grass": ["dry"]}))
