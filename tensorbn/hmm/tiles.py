@@ -3,7 +3,7 @@
 import functools
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from tensorbn.engine.compiled import accelerator_bytes
+from tensorbn.engine import devices
 from tensorbn.engine.kernel import pinned
 from tensorbn.engine.resources import cores, in_parallel, keep_freed_memory
 from tensorbn.engine.semiring import SUM_PRODUCT, Array, Semiring
@@ -41,8 +41,16 @@ PROBE_STEPS, LONGEST_MEMORY = 16, 4096
 THREADED_WORK = 2**19
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1, 2))
-def _tile(
+@functools.partial(jax.jit, static_argnums=(0, 1, 2, 3))
+def _tile(task: Task, semiring: Semiring, watch: bool, shared: bool, *inputs: Any) -> Window:
+    """If it is `shared`, each device sweeps an equal part of the lanes, and none waits on another."""
+    sweep: Callable[..., Window] = functools.partial(_part, task, semiring, watch)
+    if shared:
+        sweep = devices.spread(sweep, (None, None, 0, 0, Edges(1, 0, 1, 0)), Window(0, 1, 1, 0, 0, 0))
+    return sweep(*inputs)
+
+
+def _part(
     task: Task,
     semiring: Semiring,
     watch: bool,
@@ -124,7 +132,7 @@ class Runner:
     @functools.cached_property
     def shape(self) -> tuple[int, int, int]:
         """The lanes that keep the device busy, the most entries in a tile, and the tiles run at once."""
-        if memory := accelerator_bytes():
+        if memory := devices.accelerator_bytes():
             return LANE_COUNTS[-1], min(ACCELERATOR_ENTRIES, memory // 256), 1
         lanes = min(max(VECTOR_ENTRIES // self.states, FEWEST_LANES), MOST_LANES)
         return min(count for count in LANE_COUNTS if count >= lanes), TILE_ENTRIES, cores()
@@ -139,21 +147,27 @@ class Runner:
         vectors = np.zeros((2, self.states, count), self.dtype)
         whole = Window(np.zeros(count), vectors[0], vectors[1], np.zeros(count, bool), None, None)
 
-        def work(tile: tuple[Array, int]) -> Array | None:
-            chosen, lanes = tile
-            window = self._run(task, data, spans.select(chosen), lanes, out)
+        def work(tile: tuple[Array, int, int]) -> Array | None:
+            chosen, lanes, parts = tile
+            window = self._run(task, data, spans.select(chosen), lanes * parts, parts > 1, out)
             for target, values in zip(whole[:4], window):
                 if values is not None:
                     target[..., chosen] = np.asarray(values)[..., : len(chosen)]
-            return None if window.transitions is None else np.asarray(window.transitions, float)
+            if window.transitions is None:
+                return None
+            # The devices' matrices lie one below another.
+            return np.asarray(window.transitions, float).reshape(-1, self.states, self.states).sum(axis=0)
 
         tiles = list(self._tiles(spans.lengths))
         worthwhile = spans.lengths.sum() * self.states * (self.states + 8) > THREADED_WORK
         counts = in_parallel(work, tiles, min(self.shape[2], len(tiles)) if worthwhile else 1)
         return whole._replace(transitions=sum(part for part in counts if part is not None))
 
-    def _tiles(self, lengths: Array) -> Iterator[tuple[Array, int]]:
-        """Each tile's spans, the longest first, and its lanes. No lane is padded to many times its length."""
+    def _tiles(self, lengths: Array) -> Iterator[tuple[Array, int, int]]:
+        """Each tile's spans, the longest first, its lanes on each device, and the number of devices.
+
+        No lane is padded to many times its length.
+        """
         most, entries, workers = self.shape
         order = np.argsort(-lengths, kind="stable")
         ranked = lengths[order]
@@ -162,7 +176,8 @@ class Runner:
             longest = int(ranked[first])
             shortest = longest // 3 if longest > FEWEST_STEPS else 1
             alike = int(np.searchsorted(-ranked, -shortest, "right")) - first
-            wanted = min(alike, max(-(-end // workers), VECTOR_LANES))
+            parts = devices.count() if alike > VECTOR_LANES else 1
+            wanted = min(-(-alike // parts), max(-(-end // max(workers, parts)), VECTOR_LANES))
             fitting = [
                 n
                 for n in LANE_COUNTS
@@ -173,11 +188,13 @@ class Runner:
                 )
             ]
             lanes = min((n for n in fitting if n >= wanted), default=fitting[-1])
-            taken = min(lanes, alike)
-            yield order[first : first + taken], lanes
+            taken = min(lanes * parts, alike)
+            yield order[first : first + taken], lanes, parts
             first += taken
 
-    def _run(self, task: Task, data: Array, spans: Spans, lanes: int, out: Array | None) -> Window:
+    def _run(
+        self, task: Task, data: Array, spans: Spans, lanes: int, shared: bool, out: Array | None
+    ) -> Window:
         starts, lengths = spans.starts, spans.lengths
         used, longest = len(starts), int(lengths[0])
         # A little past a power of two, since strides of one make a transpose collide in the cache.
@@ -200,7 +217,7 @@ class Runner:
 
         with jax.enable_x64(True):
             inputs = cells, padded(lengths.astype(np.int32)), Edges(*map(padded, spans.edges))
-            window: Window = _tile(task, self.semiring, self.watch, self.chain, self.table, *inputs)
+            window: Window = _tile(task, self.semiring, self.watch, shared, self.chain, self.table, *inputs)
         if out is not None:
             results = np.asarray(window.steps)
             for target, part in zip(where, inside):

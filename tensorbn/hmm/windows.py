@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tensorbn.engine import devices
 from tensorbn.engine.semiring import MAX_SUM, Array
 from tensorbn.hmm.emissions import Categorical
 from tensorbn.hmm.recurrences import Edges, Task, Window
@@ -67,9 +68,9 @@ def solve(
 
 
 def _window_size(runner: Runner, lengths: Array) -> int:
-    """Short enough to give every lane of every worker a window, and for a tile of them to fit."""
+    """Short enough to give every lane of every worker or device a window, and for a tile of them to fit."""
     lanes, entries, workers = runner.shape
-    shared = -(-int(lengths.sum()) // (lanes * workers))
+    shared = -(-int(lengths.sum()) // (lanes * max(workers, devices.count())))
     longest = int(lengths.max(initial=1))
     if 4 * shared >= longest:  # the sequences themselves keep the lanes busy enough
         shared = longest
