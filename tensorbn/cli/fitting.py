@@ -9,6 +9,7 @@ import pyarrow
 from tensorbn import BayesianNetwork, FormatError, ImpossibleEvidence, MarkovNetwork
 from tensorbn.cli.cases import CaseFile
 from tensorbn.io.models import chosen
+from tensorbn.io.tables import open_table
 from tensorbn.learning.rows import ImpossibleRow, weights_column
 from tensorbn.model.names import Schema, listed
 
@@ -30,14 +31,17 @@ def fit_file(
         raise FormatError(
             f"{output} cannot be written, since {output.parent} is not a folder. Make it first."
         )
-    cases = CaseFile(net.states, data, [*ignore, *filter(None, [weights])], missing)
+    if weights:
+        schema = Schema(net.states)
+        headers = open_table(data, lambda header: bool(schema.variables.fits(header))).schema.names
+        column = weights_column(headers, weights, schema)
+        weights, ignore = headers[column], [*ignore, headers[column]]
+    cases = CaseFile(net.states, data, ignore, missing)
     table = cases.whole()
     absent = [name for name in net.variables if name not in table]
     if weights:
-        headers = cases.file.schema.names
-        column = weights_column(headers, weights, Schema(net.states))
         parts = (batch.column(column) for batch in cases.file.batches())
-        table[weights := headers[column]] = pyarrow.chunked_array(parts, cases.file.schema.types[column])
+        table[weights] = pyarrow.chunked_array(parts, cases.file.schema.types[column])
     try:
         with cases.locating():
             fitted = net.fit(table, weights=weights or None, **settings)

@@ -20,7 +20,7 @@ def fit(garden_file, tmp_path):
 
 
 def test_weighted_counts(fit, garden, tmp_path):
-    result = fit(CASES + ",,,\n", "--weights", "n")
+    result = fit(CASES.replace(",n\n", ", N\n") + ",,,\n", "--weights", "n")
     log_likelihood = 12 * np.log(1 / 2) + 3 * np.log(3 / 4) + np.log(1 / 4)
     assert result.output.splitlines() == [
         f"Fitted by counting: log-likelihood {log_likelihood:.6f}",

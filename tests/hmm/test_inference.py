@@ -154,7 +154,7 @@ def test_long_sequences_in_windows(chain, monkeypatch):
 
 
 def test_the_shapes_for_a_gpu(monkeypatch):
-    monkeypatch.setattr(tiles, "accelerator_bytes", lambda: 2**33)
+    monkeypatch.setattr(tiles.devices, "accelerator_bytes", lambda: 2**33)
     model = random_model(np.random.default_rng(2), states=14)
     batch = [*model.sample(4, 300, seed=0).observations, model.sample(1500, seed=0).observations]
     check(model, batch, [evidence(model, obs) for obs in batch])
