@@ -16,6 +16,8 @@ SUITES = {
     "first-call": ("processes", "first_call"),
     "interfaces": ("interfaces", "run"),
     "command-line": ("processes", "command_line"),
+    "explanations": ("reasoning", "explanations"),
+    "samples": ("reasoning", "samples"),
     "reading": ("reading", "run"),
     "chains": ("chains", "shapes"),
     "sequences": ("chains", "real"),

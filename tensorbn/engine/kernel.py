@@ -42,6 +42,8 @@ def contract(
         functools.reduce(times, [a[tuple(i % n for i, n in zip(index, a.shape))] for a in operands])
         for index in itertools.product(*(range(sizes[v]) for v in summed))
     )
+    if xp is np and len(arrays) > 1 and scope:  # the first term is a new array, so the rest can go into it
+        return functools.reduce(lambda total, term: plus(total, term, out=total), terms)
     return pinned(xp, functools.reduce(plus, terms))
 
 

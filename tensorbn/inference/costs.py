@@ -21,8 +21,8 @@ CASE_START, CASE_TABLE, CASE_PASSED, CASE_FLOP = 60_000, 4_500, 300, 1.0
 FILL_TABLE, FILL_ROW = 20_000, 10
 # Compiling: to begin, and for each step. Then importing JAX, if nothing else has.
 COMPILE_START, COMPILE_STEP, JAX_IMPORT = 2e8, 1.2e7, 4e8
-# A downward walk does each step twice more. A traceback gathers from each step's operands.
-DOWNWARD, TRACEBACK = 3, 2
+# A downward walk does each step twice more. Maxima are slower than sums, and a traceback follows them.
+DOWNWARD, TRACEBACK = 3, 4
 # What a traceback holds for each lane: for each variable, and in all for the step at hand.
 LANE_BYTES, STEP_LANE_BYTES = 24, 64
 # While a ragged step runs: a term's positions, its factors and their product.
