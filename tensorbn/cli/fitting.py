@@ -34,12 +34,13 @@ def fit_file(
     if weights:
         schema = Schema(net.states)
         headers = open_table(data, lambda header: bool(schema.variables.fits(header))).schema.names
-        column = weights_column(headers, weights, schema)
-        weights, ignore = headers[column], [*ignore, headers[column]]
+        weights = headers[weights_column(headers, weights, schema)]
+        ignore = [*ignore, str(weights)]
     cases = CaseFile(net.states, data, ignore, missing)
     table = cases.whole()
     absent = [name for name in net.variables if name not in table]
     if weights:
+        column = cases.file.schema.names.index(weights)
         parts = (batch.column(column) for batch in cases.file.batches())
         table[weights] = pyarrow.chunked_array(parts, cases.file.schema.types[column])
     try:
