@@ -33,7 +33,8 @@ def fit_file(
         )
     if weights:
         schema = Schema(net.states)
-        headers = open_table(data, lambda header: bool(schema.variables.fits(header))).schema.names
+        fits = schema.variables.fits
+        headers = open_table(data, lambda cell: bool(fits(cell)), lambda cell: not fits(cell)).schema.names
         weights = headers[weights_column(headers, weights, schema)]
         ignore = [*ignore, str(weights)]
     cases = CaseFile(net.states, data, ignore, missing)

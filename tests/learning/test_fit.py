@@ -129,7 +129,7 @@ def test_hidden_twins_come_apart():
 
     truth = diseases([0.9] * 3 + [0.02] * 3, [0.02] * 3 + [0.9] * 3)
     columns = drawn(truth, 3000, np.random.default_rng(0), hidden="AB")
-    fitted = diseases([0.5] * 6, [0.5] * 6).fit(columns, iterations=60)
+    fitted = diseases([0.5] * 6, [0.5] * 6).fit(columns, iterations=25)
     assert fitted.history[-1] > truth.log_probability(columns).sum() - 5
 
 
