@@ -16,9 +16,9 @@ from opt_einsum import paths
 
 from tensorbn.errors import TensorBNError
 from tensorbn.planning.annealing import Schedule
-from tensorbn.planning.foreign import plan_with, sharing_pairs
+from tensorbn.planning.foreign import GREEDY_PAIRS, plan_with, sharing_pairs
 from tensorbn.planning.graph import HOPELESS
-from tensorbn.planning.heuristics import MinFill, MinWeight, Planner, whole_number
+from tensorbn.planning.heuristics import MinFill, MinNeighbours, MinWeight, Planner, whole_number
 from tensorbn.planning.paths import fused, plan_in_order
 from tensorbn.planning.plan import Einsum, Plan
 from tensorbn.planning.reordering import Core
@@ -28,7 +28,7 @@ from tensorbn.planning.rotations import movable_steps, rotated
 # and of a move in an elimination tree and in a contraction tree.
 AXIS_EFFORT, PAIR_EFFORT, SWAP_EFFORT, ROTATION_EFFORT = 8_000, 500, 1_200, 500
 # A plan that is asked for by itself is worth this much, however cheap it is to run.
-FREE_EFFORT = 10**8
+FREE_EFFORT = 3 * 10**8
 # The most that "auto" spends: a few seconds.
 MAX_EFFORT = 3 * 10**9
 # A round takes at most this share of the best plan's cost. The search ends once as much has gained nothing.
@@ -58,9 +58,9 @@ def search(einsum: Einsum, start: Plan | None = None, cost: Cost = _FLOPS, fuse:
     contest = _Contest(einsum, start, cost, fuse)
     spent = idle = 0
     for effort, make in contest.openings():
-        if (spent := spent + effort) > min(contest.lowest, MAX_EFFORT) and (start or spent > FREE_EFFORT):
-            return contest.winner()
-        contest.enter(make())
+        if spent + effort <= max(min(contest.lowest, MAX_EFFORT), 0 if start else FREE_EFFORT):
+            contest.enter(make())
+            spent += effort
     for number in itertools.count():
         before = contest.lowest
         allowed = min(before // ROUND_SHARE - idle, min(before, MAX_EFFORT) - spent)
@@ -137,7 +137,11 @@ class _Contest:
             yield effort, lambda: MinFill(weighted=True).plan(einsum, self.fuse)
         if len({einsum.sizes[v] for v in "".join(einsum.inputs)}) > 1:  # or else weights change nothing
             yield 2 * effort, lambda: MinFill().plan(einsum, self.fuse)
-        yield 3 * effort + PAIR_EFFORT * sharing_pairs(einsum), lambda: plan_with(einsum, paths.greedy)
+        if (pairs := sharing_pairs(einsum)) <= GREEDY_PAIRS:
+            yield 3 * effort + PAIR_EFFORT * pairs, lambda: plan_with(einsum, paths.greedy)
+        if not self.start:
+            yield effort, lambda: MinWeight().plan(einsum, self.fuse)
+            yield effort, lambda: MinNeighbours().plan(einsum, self.fuse)
 
     def refine(self, number: int, allowed: float) -> int:
         """One round of annealing. Returns its effort, which is 0 if what is allowed would be of no use."""

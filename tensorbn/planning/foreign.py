@@ -50,19 +50,31 @@ def plan_with(einsum: Einsum, optimizer: Optimizer) -> Plan:
         return from_path(einsum, [range(count)] if count else [])
     if reason := _why_endless(einsum, optimizer):
         raise TooLarge(f"This optimiser would not end on {count:,} tables: {reason}. Use optimize='best'.")
-    # Integers, not characters: a set of strings iterates in another order in each process.
-    inputs = [frozenset(map(ord, scope)) for scope in einsum.inputs]
-    sizes = {ord(symbol): einsum.sizes[symbol] for symbol in "".join(einsum.inputs)}
+    # opt_einsum passes a memory limit too, which some of cotengra's take only by keyword, or not at all.
+    limit = () if _library(optimizer) == "cotengra" else (None,)
     # opt_einsum's random searches reseed the global generator, which is the caller's.
     state = random.getstate()
     try:
-        path = optimizer(inputs, frozenset(map(ord, einsum.output)), sizes)
+        path = optimizer(*_arguments(einsum, optimizer), *limit)
     except (ValueError, OverflowError) as error:
         raise TensorBNError(f"The optimiser failed ({error}). Use a new one, or optimize='auto'.") from error
     finally:
         if random.getstate() != state:
             random.setstate(state)
     return from_path(einsum, path)
+
+
+def _library(optimizer: Optimizer) -> str:
+    return str(getattr(getattr(optimizer, "func", optimizer), "__module__", "")).partition(".")[0]
+
+
+def _arguments(einsum: Einsum, optimizer: Optimizer) -> tuple[list[Any], Any, dict[Any, int]]:
+    """Sets of characters, as opt_einsum passes, except where their order would differ in each process."""
+    library = _library(optimizer)
+    label: Any = ord if library == "opt_einsum" else str
+    group: Any = tuple if library == "cotengra" else frozenset
+    *inputs, output = (group(map(label, scope)) for scope in (*einsum.inputs, einsum.output))
+    return inputs, output, {label(symbol): einsum.sizes[symbol] for symbol in "".join(einsum.inputs)}
 
 
 def sharing_pairs(einsum: Einsum) -> int:

@@ -1,7 +1,5 @@
 """Apply a plan that was made earlier, perhaps for another query of the same model."""
 
-from collections.abc import Iterable
-
 from tensorbn.errors import TensorBNError
 from tensorbn.planning.heuristics import MinFill, completed
 from tensorbn.planning.paths import enumeration, from_joins, plan_in_order
@@ -10,8 +8,8 @@ from tensorbn.planning.plan import Einsum, Plan
 
 def reuse(einsum: Einsum, plan: Plan) -> Plan:
     """The plan's own steps where the operands are the same, and otherwise its ordering."""
-    if plan.einsum.names is not einsum.names and (difference := model_difference(plan.einsum, einsum)):
-        raise TensorBNError(f"The plan was made for another model: {difference}. Make one with net.plan.")
+    if plan.einsum.names is not einsum.names:
+        check_model(plan.einsum, einsum)
     if plan.enumerates:
         return enumerated(einsum)
     symbols = summed_symbols(einsum)
@@ -36,8 +34,13 @@ def own_sizes(einsum: Einsum) -> dict[str, int]:
     return {name: einsum.sizes[s] for s, name in einsum.names.items() if s not in einsum.auxiliary}
 
 
-def model_difference(planned: Einsum, model: Einsum) -> str | None:
-    """A way in which the model is not the one that was planned for. Its tables' numbers do not matter."""
+def check_model(planned: Einsum, model: Einsum) -> None:
+    """Refuse a model that is not the one that was planned for. Its tables' numbers do not matter."""
+    if difference := _difference(planned, model):
+        raise TensorBNError(f"The plan was made for another model: {difference}. Make one for this model.")
+
+
+def _difference(planned: Einsum, model: Einsum) -> str | None:
     before, now = own_sizes(planned), own_sizes(model)
     for name in (*before, *now):
         if name not in now:
@@ -50,6 +53,6 @@ def model_difference(planned: Einsum, model: Einsum) -> str | None:
         return None
     used = set(planned.named("".join(planned.inputs)))
     tables = {frozenset(used.intersection(model.named(scope))) for scope in model.tables}
-    inputs: Iterable[tuple[str, ...]] = map(planned.named, planned.inputs)
+    inputs = map(planned.named, planned.inputs)
     foreign = next((names for names in inputs if names and frozenset(names) not in tables), None)
     return f"this one has no table over ({', '.join(foreign)})" if foreign else None

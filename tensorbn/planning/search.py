@@ -14,7 +14,7 @@ from tensorbn.planning.paths import from_path, plan_in_order
 from tensorbn.planning.plan import Einsum, Plan
 from tensorbn.planning.reuse import enumerated, own_sizes, reuse, summed_symbols
 
-__all__ = ["Optimize", "plan_as_told", "plan_in_order", "search"]
+__all__ = ["HEURISTICS", "Optimize", "plan_as_told", "plan_in_order", "search"]
 
 Optimize: TypeAlias = str | foreign.Optimizer | Plan | Sequence[str] | Sequence[Sequence[int]]
 
