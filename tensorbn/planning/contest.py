@@ -1,6 +1,6 @@
 """Search for a plan: a competition between heuristics, and then rounds of annealing.
 
-Effort is counted in flops of a contraction, about a nanosecond each, so that "auto" never depends on a clock.
+Effort is in nominal nanoseconds, reckoned from counts of operations, so that "auto" never depends on a clock.
 """
 
 import itertools
@@ -44,18 +44,34 @@ ROUNDS_PER_LENGTH, LONGEST_ROUND = 4, 4
 # "best" ends early after this many rounds in a row that found nothing cheaper.
 PATIENCE = 40
 
+# One case on NumPy is bound by memory, so each entry written counts for this many flops, of which so many
+# take a nanosecond. A matrix product's flops are cheaper still, but a maximum's or a logarithm's are not.
+WRITING, FLOPS_PER_NANOSECOND = 8, 2
+
 Cost = Callable[[Plan], int]
 _FLOPS: Cost = attrgetter("flops")
 
 
-def search(einsum: Einsum, start: Plan | None = None, cost: Cost = _FLOPS, fuse: bool = False) -> Plan:
-    """The cheapest plan found in no longer than that plan would take to run. `cost` is in nanoseconds.
+def run_time(plan: Plan) -> int:
+    """Roughly the nanoseconds of arithmetic in one case's upward walk."""
+    written = sum([plan.einsum.entries(step[1]) for step in plan.steps])
+    return (plan.flops + WRITING * written) // FLOPS_PER_NANOSECOND
 
-    With no plan to `start` from, the heuristics and opt_einsum's greedy search compete even for a cheap one.
+
+def search(
+    einsum: Einsum, start: Plan | None = None, cost: Cost | None = None, fuse: bool = False, passes: int = 1
+) -> Plan:
+    """The cheapest plan found in no longer than that plan would take to run.
+
+    `cost` is in nanoseconds. For a query, which has a plan to `start` from, it is by default the `run_time`
+    of so many `passes`. For a plan asked for by itself it is flops, and the quick searches all compete.
     """
-    if start and cost(start) < AXIS_EFFORT * len("".join(einsum.inputs)):
+    if start and (cost(start) if cost else passes * start.flops) < AXIS_EFFORT * len("".join(einsum.inputs)):
         return start
-    contest = _Contest(einsum, start, cost, fuse)
+    if start and not cost:
+        contest = _Contest(einsum, start, lambda plan: passes * run_time(plan), fuse, writing=WRITING)
+    else:
+        contest = _Contest(einsum, start, cost or _FLOPS, fuse)
     spent = idle = 0
     for effort, make in contest.openings():
         if spent + effort <= max(min(contest.lowest, MAX_EFFORT), 0 if start else FREE_EFFORT):
@@ -108,9 +124,10 @@ class _Contest:
         fuse: bool,
         seed: int = 0,
         deadline: float | None = None,
+        writing: int = 0,
     ) -> None:
         self.einsum, self.start, self.cost, self.fuse, self.deadline = einsum, start, cost, fuse, deadline
-        self.seed = seed
+        self.seed, self.writing = seed, writing
         self.run_effort = AXIS_EFFORT * (len("".join(einsum.inputs)) or 1)
         self.best = start or MinFill(weighted=True).plan(einsum, fuse)
         self.lowest = cost(self.best)
@@ -169,5 +186,5 @@ class _Contest:
             schedule = Schedule(*(MELT if number % 4 == 1 else WARM), int(moves * variables), self.deadline)
             plan = plan_in_order(self.einsum, self.core.annealed(ordering, schedule, self.generator))
             self.enter(plan)
-        self.enter(rotated(plan, Schedule(*POLISH, int(moves * steps), self.deadline), self.generator))
+        self.enter(rotated(plan, self.writing, Schedule(*POLISH, int(moves * steps), self.deadline), self.generator))
         return int(overhead + moves * each)

@@ -91,8 +91,8 @@ class Plan:
 
     @property
     def peak_bytes(self) -> int:
-        """The working memory for one case in float64."""
-        return 8 * peak_entries(self.steps, list(map(self.einsum.entries, self.scopes)))
+        """The working memory for one case in float64, if operands are both rescaled and transposed."""
+        return 8 * peak_entries(self.steps, list(map(self.einsum.entries, self.scopes)), copies=2)
 
     def __repr__(self) -> str:
         return (
@@ -118,8 +118,8 @@ def counted(number: int) -> str:
     return f"{number:,}" if number < 10**15 else f"{Decimal(number):.2e}"
 
 
-def peak_entries(steps: Sequence[Step], entries: Sequence[int], downward: bool = False) -> int:
-    """The most entries alive at once, given each slot's, with room for a step to transpose its operands.
+def peak_entries(steps: Sequence[Step], entries: Sequence[int], downward: bool = False, copies: int = 1) -> int:
+    """The most entries alive at once, given each slot's, with room for `copies` of a step's operands.
 
     A downward walk keeps every result of the upward one, and a message may stand beside each.
     """
@@ -127,7 +127,7 @@ def peak_entries(steps: Sequence[Step], entries: Sequence[int], downward: bool =
     alive = peak = 0
     for slot, (operands, *_) in enumerate(steps, first):
         alive += entries[slot] * (2 if downward else 1)
-        peak = max(peak, alive + sum(entries[i] for i in operands))
+        peak = max(peak, alive + copies * sum(entries[i] for i in operands))
         if not downward:
             alive -= sum(entries[i] for i in operands if i >= first)
     return peak

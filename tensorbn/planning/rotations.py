@@ -26,8 +26,11 @@ def movable_steps(plan: Plan) -> list[int]:
     return sorted(heapq.nlargest(MOST_STEPS, slots, key=lambda slot: plan.steps[slot - first][3]))
 
 
-def rotated(plan: Plan, schedule: Schedule, generator: random.Random) -> Plan:
-    """The cheapest tree met on the way from this plan, which must be in pairs."""
+def rotated(plan: Plan, writing: int, schedule: Schedule, generator: random.Random) -> Plan:
+    """The cheapest tree met on the way from this plan, which must be in pairs.
+
+    A step costs its flops, and `writing` more for each entry of its result.
+    """
     einsum, first, scopes = plan.einsum, len(plan.einsum.inputs), plan.scopes
     if not (movable := movable_steps(plan)):
         return plan
@@ -41,7 +44,7 @@ def rotated(plan: Plan, schedule: Schedule, generator: random.Random) -> Plan:
     entries = Entries(einsum, "".join([scopes[slot] for slot in slots]))
     masks = [entries.mask(scopes[slot]) for slot in slots]
     left, right = ([nodes[operands[slot][side]] for slot in movable] for side in (0, 1))
-    for slot, a, b in zip(movable, *_anneal(left, right, masks, entries, schedule, generator)):
+    for slot, a, b in zip(movable, *_anneal(left, right, masks, entries, writing, schedule, generator)):
         operands[slot] = slots[a], slots[b]
     return _with_early_sums(einsum, operands, scopes[:first])
 
@@ -51,6 +54,7 @@ def _anneal(
     right: list[int],
     masks: list[int],
     entries: Entries,
+    writing: int,
     schedule: Schedule,
     generator: random.Random,
 ) -> tuple[list[int], list[int]]:
@@ -58,7 +62,8 @@ def _anneal(
     uniform, parents = generator.random, [-1] * len(masks)
     for step, (a, b) in enumerate(zip(left, right)):
         parents[a] = parents[b] = step
-    costs = [entries[masks[a] | masks[b]] for a, b in zip(left, right)]
+    writes = [writing * entries[mask] for mask in masks[: len(left)]]
+    costs = [entries[masks[a] | masks[b]] + write for a, b, write in zip(left, right, writes)]
     rising = [node for node, parent in enumerate(parents) if parent >= 0]
 
     best, lowest, done = (left.copy(), right.copy()), sum(costs), 0
@@ -71,14 +76,15 @@ def _anneal(
                 a, c = left[lower] + right[lower] - b, left[upper] + right[upper] - lower
                 joined = masks[a] | masks[c]
                 scope = joined & (mask | masks[upper])
-                below, above = entries[joined], entries[scope | mask]
+                write = writing and writing * entries[scope]
+                below, above = entries[joined] + write, entries[scope | mask] + writes[upper]
                 new, old = below + above, costs[lower] + costs[upper]
                 if new > old and new * uniform() ** temperature > old:
                     break
                 left[lower], right[lower], masks[lower] = a, c, scope
                 left[upper], right[upper] = lower, b
                 parents[c], parents[b] = lower, upper
-                costs[lower], costs[upper] = below, above
+                costs[lower], costs[upper], writes[lower] = below, above, write
                 lower = upper
         if (total := sum(costs)) < lowest:
             best, lowest = (left.copy(), right.copy()), total
