@@ -8,7 +8,7 @@ import math
 import random
 import time
 from collections.abc import Callable, Iterator
-from functools import cached_property
+from functools import cached_property, partial
 from numbers import Real
 from operator import attrgetter
 
@@ -18,7 +18,7 @@ from tensorbn.errors import TensorBNError
 from tensorbn.planning.annealing import Schedule
 from tensorbn.planning.foreign import GREEDY_PAIRS, plan_with, sharing_pairs
 from tensorbn.planning.graph import HOPELESS
-from tensorbn.planning.heuristics import MinFill, MinNeighbours, MinWeight, Planner, whole_number
+from tensorbn.planning.heuristics import Heuristic, MinFill, MinNeighbours, MinWeight, Planner, whole_number
 from tensorbn.planning.paths import fused, plan_in_order
 from tensorbn.planning.plan import Einsum, Plan
 from tensorbn.planning.reordering import Core
@@ -27,6 +27,8 @@ from tensorbn.planning.rotations import movable_steps, rotated
 # The effort of one run of a heuristic, for each axis of each input; of a pair that the greedy search weighs;
 # and of a move in an elimination tree and in a contraction tree.
 AXIS_EFFORT, PAIR_EFFORT, SWAP_EFFORT, ROTATION_EFFORT = 8_000, 500, 1_200, 500
+# On an einsum with more axes, the greedy search can stray into huge scopes that take it many seconds.
+GREEDY_AXES = 12_000
 # A plan that is asked for by itself is worth this much, however cheap it is to run.
 FREE_EFFORT = 3 * 10**8
 # The most that "auto" spends: a few seconds.
@@ -39,8 +41,16 @@ GAIN = 0.9
 FULL_MOVES, LEAST_SWAPS, LEAST_ROTATIONS = 400, 60, 20
 # Hot and cold temperatures. A melted ordering forgets its start, and a warmed one keeps its outline.
 MELT, WARM, POLISH = (3.0, 0.25), (0.8, 0.15), (0.5, 0.05)
+# Each round polishes a tree. In turn, that is the best so far (None), or else comes from annealing an ordering
+# at this heat: the best one, or a fresh one from this heuristic.
+TURNS: tuple[tuple[tuple[float, float], Callable[..., Heuristic] | None] | None, ...] = (
+    *(None, (MELT, None), (WARM, None), (WARM, partial(MinFill, weighted=True))),
+    *(None, (MELT, None), (WARM, None), (WARM, MinWeight)),
+)
 # Rounds grow, by one full round at a time, after this many, up to that length.
 ROUNDS_PER_LENGTH, LONGEST_ROUND = 4, 4
+# A sweep seldom wins, so both its effort and its front must be this many times below the best cost.
+SWEEP_MARGIN = 16
 # "best" ends early after this many rounds in a row that found nothing cheaper.
 PATIENCE = 40
 
@@ -149,16 +159,24 @@ class _Contest:
 
     def openings(self) -> Iterator[tuple[int, Callable[[], Plan]]]:
         """The quick searches, each with its effort. Those that seldom win count for more than they take."""
-        einsum, effort = self.einsum, self.run_effort
+        einsum, effort, axes = self.einsum, self.run_effort, "".join(self.einsum.inputs)
         if self.start:
             yield effort, lambda: MinFill(weighted=True).plan(einsum, self.fuse)
-        if len({einsum.sizes[v] for v in "".join(einsum.inputs)}) > 1:  # or else weights change nothing
+        if self.lowest > SWEEP_MARGIN * effort:
+            yield 2 * effort, self._swept
+        if self.best.flops > HOPELESS**2:
+            return
+        if len({einsum.sizes[v] for v in axes}) > 1:  # or else weights change nothing
             yield 2 * effort, lambda: MinFill().plan(einsum, self.fuse)
-        if (pairs := sharing_pairs(einsum)) <= GREEDY_PAIRS:
+        if len(axes) <= GREEDY_AXES and (pairs := sharing_pairs(einsum)) <= GREEDY_PAIRS:
             yield 3 * effort + PAIR_EFFORT * pairs, lambda: plan_with(einsum, paths.greedy)
         if not self.start:
             yield effort, lambda: MinWeight().plan(einsum, self.fuse)
             yield effort, lambda: MinNeighbours().plan(einsum, self.fuse)
+
+    def _swept(self) -> Plan:
+        ordering = self.core.swept(min(self.best.flops, HOPELESS) // SWEEP_MARGIN)
+        return plan_in_order(self.einsum, ordering, self.fuse) if ordering else self.best
 
     def refine(self, number: int, allowed: float) -> int:
         """One round of annealing. Returns its effort, which is 0 if what is allowed would be of no use."""
@@ -177,13 +195,12 @@ class _Contest:
         if moves < min(LEAST_SWAPS if variables else LEAST_ROTATIONS, steps or 1):
             return 0
 
-        if variables and number % 4 != 0:
+        if variables and (turn := TURNS[number % len(TURNS)]):
+            heat, restart = turn
             ordering = plan.ordering or "".join([step[2] for step in plan.steps])
-            if number % 4 == 3:
-                seed = self.generator.getrandbits(32)
-                restart = MinWeight(seed) if number % 8 == 7 else MinFill(weighted=True, seed=seed)
-                ordering = "".join(restart.ordering(self.einsum))
-            schedule = Schedule(*(MELT if number % 4 == 1 else WARM), int(moves * variables), self.deadline)
+            if restart:
+                ordering = "".join(restart(seed=self.generator.getrandbits(32)).ordering(self.einsum))
+            schedule = Schedule(*heat, int(moves * variables), self.deadline)
             plan = plan_in_order(self.einsum, self.core.annealed(ordering, schedule, self.generator))
             self.enter(plan)
         self.enter(rotated(plan, self.writing, Schedule(*POLISH, int(moves * steps), self.deadline), self.generator))

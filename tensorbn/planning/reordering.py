@@ -10,7 +10,7 @@ from operator import mul
 
 from tensorbn.planning.annealing import Entries, Schedule
 from tensorbn.planning.graph import Graph
-from tensorbn.planning.plan import Einsum
+from tensorbn.planning.plan import Einsum, Scope
 
 # A variable with no more neighbours than this leaves a table too small to matter.
 FEW_NEIGHBOURS = 4
@@ -38,6 +38,32 @@ class Core:
     @property
     def is_worth_annealing(self) -> bool:
         return 1 < len(self.neighbours) <= MOST_VARIABLES
+
+    def swept(self, ceiling: int) -> list[str] | None:
+        """An ordering that crosses the graph from end to end, or None if its front would pass so many entries.
+
+        Along a long strip, as in an unrolled network, a greedy heuristic opens many fronts that later collide.
+        """
+        ordering, seen = self.first.copy(), set[str]()
+        for symbol in self.neighbours:
+            if symbol not in seen:
+                far = self._levels(symbol)[-1][-1]
+                for level in reversed(self._levels(far)):
+                    if self.einsum.entries(level) > ceiling:
+                        return None
+                    ordering += reversed(level)
+                    seen.update(level)
+        return ordering
+
+    def _levels(self, start: str) -> list[Scope]:
+        """The variables at each distance from this one."""
+        levels, seen = [start], {start}
+        for level in levels:
+            near = dict.fromkeys("".join([self.neighbours[v] for v in level]))
+            if further := "".join([v for v in near if v not in seen and v in self.neighbours]):
+                levels.append(further)
+                seen.update(further)
+        return levels
 
     def annealed(self, ordering: str, schedule: Schedule, generator: random.Random) -> list[str]:
         """The ordering met on the way whose tables have the fewest entries in all."""
