@@ -64,7 +64,7 @@ def orderings(
     for picture in filter(None, (plot, tree)):
         picture_format(picture)
     if saved:
-        plan_json.LAYOUT.check_name(saved)
+        plan_json.check_name(saved)
     net = load(model)
     given = [name for text in observed for name in _names(text, net.states)]
     given += uai.read_evidence(evidence, net.states) if evidence else ()
@@ -80,10 +80,10 @@ def orderings(
         comparison.to_csv()
     else:
         click.echo(f"{comparison}\n\n{comparison.cheapest}" if steps else comparison)
-    if saved:
-        plan_json.write(saved, comparison.cheapest)
     if output:
         comparison.to_csv(output)
+    if saved:
+        plan_json.write(saved, comparison.cheapest)
     if plot:
         save(comparison.plot(), plot)
     if tree:

@@ -1,5 +1,6 @@
 """The JSON file of a plan."""
 
+import json
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -9,26 +10,39 @@ from typing import Any
 from opt_einsum import get_symbol
 
 from tensorbn.errors import FormatError, TensorBNError
-from tensorbn.io.source import content, decoded
-from tensorbn.io.versioned import Layout
+from tensorbn.io.own_json import _fields, _loaded, _names
+from tensorbn.io.source import Fault, content, decoded
+from tensorbn.io.text import extension
+from tensorbn.io.writing import save
 from tensorbn.model.names import shown
 from tensorbn.planning.paths import enumeration, from_path
 from tensorbn.planning.plan import Einsum, Plan, Scope
 from tensorbn.planning.reuse import check_model, own_sizes
 
-FIELDS = ("variables", "auxiliary", "inputs", "output", "path", "order", "enumerates")
-LAYOUT = Layout("tensorbn-plan", 1, FIELDS, "a plan")
+FORMAT, VERSION = "tensorbn-plan", 1
+FIELDS: dict[str, type] = {
+    **{"format": str, "version": int, "variables": dict, "auxiliary": dict},
+    **{"inputs": list, "output": list, "path": list, "order": list, "enumerates": bool},
+}
 # Each variable's symbol is a character, and Unicode has room for this many of each kind.
 MOST_VARIABLES = 500_000
+
+
+def check_name(path: str | os.PathLike[str]) -> None:
+    if extension(Path(path))[0] != "json":
+        raise FormatError(f"{path}: a plan is written as JSON. End the name in .json or .json.gz.")
 
 
 def write(path: str | os.PathLike[str], plan: Plan) -> None:
     if not isinstance(plan, Plan):
         raise TensorBNError(f"{shown(plan)} is not a Plan. Make one with net.plan.")
+    check_name(path)
     einsum = plan.einsum
     auxiliary = {name: einsum.sizes[s] for s, name in einsum.names.items() if s in einsum.auxiliary}
-    values = own_sizes(einsum), auxiliary, plan.inputs, plan.output, plan.path, plan.order, plan.enumerates
-    LAYOUT.write(Path(path), dict(zip(FIELDS, values)))
+    head = FORMAT, VERSION, own_sizes(einsum), auxiliary
+    values = *head, plan.inputs, plan.output, plan.path, plan.order, plan.enumerates
+    lines = (f' "{field}": {json.dumps(value)}' for field, value in zip(FIELDS, values))
+    save(Path(path), ["{\n", ",\n".join(lines), "\n}\n"])
 
 
 def read(
@@ -37,10 +51,17 @@ def read(
     """The plan, checked against these variables and, given any einsum of the `model`, against its tables."""
     data = content(path)
     try:
-        fields = LAYOUT.parse(decoded(data))
-        einsum = _einsum(fields)
+        whole = _loaded(decoded(data), dict)
+        if not isinstance(whole, dict) or whole.get("format") != FORMAT:
+            raise FormatError(f'it lacks "format": "{FORMAT}", so it is not a plan that tensorbn wrote.')
+        if (version := whole.get("version")) != VERSION:
+            raise FormatError(f"its version is {shown(version)}, not {VERSION}. Upgrade tensorbn.")
+        _fields(whole, whole, **FIELDS)
+        einsum = _einsum(whole)
         check_model(einsum, model or _over({name: len(names) for name, names in states.items()}, {}))
-        return _plan(einsum, fields)
+        return _plan(einsum, whole)
+    except Fault as fault:
+        raise FormatError(f"{path}: {fault.problem} Save the plan again.") from None
     except TensorBNError as error:
         raise FormatError(f"{path}: {error}") from None
 
@@ -53,45 +74,38 @@ def _over(own: Mapping[str, int], auxiliary: Mapping[str, int]) -> Einsum:
     return Einsum((), "", {symbol: sizes[name] for symbol, name in names.items()}, names, extra)
 
 
-def _einsum(fields: Mapping[str, Any]) -> Einsum:
+def _einsum(whole: dict[str, Any]) -> Einsum:
     for field in "variables", "auxiliary":
-        counts = fields[field]
-        is_sound = isinstance(counts, dict) and all(type(n) is int and n > 0 for n in counts.values())
-        _require(is_sound and len(counts) <= MOST_VARIABLES, field, "give each name its number of states")
-    einsum = _over(fields["variables"], fields["auxiliary"])
-    symbols = _symbols(einsum)
-    _require(isinstance(fields["inputs"], list), "inputs", "be a list")
-    inputs = tuple(_scope(names, symbols, "inputs") for names in fields["inputs"])
-    output = _scope(fields["output"], symbols, "output")
+        counts = whole[field].values()
+        _require(len(counts) <= MOST_VARIABLES, field, f"have at most {MOST_VARIABLES:,} names")
+        _require(all(type(n) is int and n > 0 for n in counts), field, "give each name its number of states")
+    einsum = _over(whole["variables"], whole["auxiliary"])
+    *inputs, output = _scopes(einsum, [*whole["inputs"], whole["output"]])
     _require(set(output) <= set("".join(inputs)), "output", "have only variables that the inputs have")
-    return einsum._replace(inputs=inputs, output=output)
+    return einsum._replace(inputs=tuple(inputs), output=output)
 
 
-def _plan(einsum: Einsum, fields: Mapping[str, Any]) -> Plan:
-    path, ordering = fields["path"], _scope(fields["order"], _symbols(einsum), "order")
+def _plan(einsum: Einsum, whole: dict[str, Any]) -> Plan:
+    path, (ordering,) = whole["path"], _scopes(einsum, [whole["order"]])
     summed = set("".join(einsum.inputs)).difference(einsum.output)
     _require(set(ordering) == summed, "order", "list just the variables that are summed out")
-    is_sound = isinstance(path, list) and all(isinstance(entry, list) for entry in path)
-    _require(is_sound and all(type(p) is int for e in path for p in e), "path", "hold lists of positions")
-    _require(isinstance(fields["enumerates"], bool), "enumerates", "be true or false")
-    if fields["enumerates"]:
+    is_sound = all(isinstance(entry, list) and all(type(p) is int for p in entry) for entry in path)
+    _require(is_sound, "path", "hold lists of positions")
+    if whole["enumerates"]:
         return enumeration(einsum, ordering)
     return replace(from_path(einsum, path), ordering=ordering)
 
 
-def _symbols(einsum: Einsum) -> dict[str, str]:
-    return {name: symbol for symbol, name in einsum.names.items()}
-
-
-def _scope(names: Any, symbols: Mapping[str, str], field: str) -> Scope:
-    _require(isinstance(names, list), field, "hold lists of variables")
-    for name in names:
-        if not isinstance(name, str) or name not in symbols:
-            _require(False, field, f"name the plan's variables, and {shown(name)} is not one")
-    _require(len(set(names)) == len(names), field, "name no variable twice in a list")
-    return "".join(map(symbols.__getitem__, names))
+def _scopes(einsum: Einsum, lists: list[Any]) -> list[Scope]:
+    symbols = {name: symbol for symbol, name in einsum.names.items()}
+    for names in lists:
+        if unknown := [name for name in _names({}, names) if name not in symbols]:
+            raise Fault(None, f'{shown(unknown[0])} is not among its "variables".')
+        if len(set(names)) < len(names):
+            raise Fault(None, f"{shown(names)} names a variable twice.")
+    return ["".join(map(symbols.__getitem__, names)) for names in lists]
 
 
 def _require(holds: bool, field: str, demand: str) -> None:
     if not holds:
-        raise FormatError(f'"{field}" must {demand}. Save the plan again.')
+        raise Fault(None, f'"{field}" must {demand}.')

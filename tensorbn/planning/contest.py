@@ -41,7 +41,7 @@ GAIN = 0.9
 FULL_MOVES, LEAST_SWAPS, LEAST_ROTATIONS = 400, 60, 20
 # Hot and cold temperatures. A melted ordering forgets its start, and a warmed one keeps its outline.
 MELT, WARM, POLISH = (3.0, 0.25), (0.8, 0.15), (0.5, 0.05)
-# Each round polishes a tree. In turn, that is the best so far (None), or else comes from annealing an ordering
+# Each round polishes a tree. In turn, that is the best so far (None), or comes from annealing an ordering
 # at this heat: the best one, or a fresh one from this heuristic.
 TURNS: tuple[tuple[tuple[float, float], Callable[..., Heuristic] | None] | None, ...] = (
     *(None, (MELT, None), (WARM, None), (WARM, partial(MinFill, weighted=True))),
@@ -49,7 +49,7 @@ TURNS: tuple[tuple[tuple[float, float], Callable[..., Heuristic] | None] | None,
 )
 # Rounds grow, by one full round at a time, after this many, up to that length.
 ROUNDS_PER_LENGTH, LONGEST_ROUND = 4, 4
-# A sweep seldom wins, so both its effort and its front must be this many times below the best cost.
+# A sweep seldom wins, so its front, and in a query its effort, must be this many times below the best cost.
 SWEEP_MARGIN = 16
 # "best" ends early after this many rounds in a row that found nothing cheaper.
 PATIENCE = 40
@@ -162,7 +162,7 @@ class _Contest:
         einsum, effort, axes = self.einsum, self.run_effort, "".join(self.einsum.inputs)
         if self.start:
             yield effort, lambda: MinFill(weighted=True).plan(einsum, self.fuse)
-        if self.lowest > SWEEP_MARGIN * effort:
+        if not self.start or self.lowest > SWEEP_MARGIN * effort:
             yield 2 * effort, self._swept
         if self.best.flops > HOPELESS**2:
             return
@@ -203,5 +203,7 @@ class _Contest:
             schedule = Schedule(*heat, int(moves * variables), self.deadline)
             plan = plan_in_order(self.einsum, self.core.annealed(ordering, schedule, self.generator))
             self.enter(plan)
-        self.enter(rotated(plan, self.writing, Schedule(*POLISH, int(moves * steps), self.deadline), self.generator))
+        self.enter(
+            rotated(plan, self.writing, Schedule(*POLISH, int(moves * steps), self.deadline), self.generator)
+        )
         return int(overhead + moves * each)

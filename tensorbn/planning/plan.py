@@ -118,7 +118,9 @@ def counted(number: int) -> str:
     return f"{number:,}" if number < 10**15 else f"{Decimal(number):.2e}"
 
 
-def peak_entries(steps: Sequence[Step], entries: Sequence[int], downward: bool = False, copies: int = 1) -> int:
+def peak_entries(
+    steps: Sequence[Step], entries: Sequence[int], downward: bool = False, copies: int = 1
+) -> int:
     """The most entries alive at once, given each slot's, with room for `copies` of a step's operands.
 
     A downward walk keeps every result of the upward one, and a message may stand beside each.

@@ -40,9 +40,9 @@ class Core:
         return 1 < len(self.neighbours) <= MOST_VARIABLES
 
     def swept(self, ceiling: int) -> list[str] | None:
-        """An ordering that crosses the graph from end to end, or None if its front would pass so many entries.
+        """An ordering that crosses the graph from end to end, unless its front would pass so many entries.
 
-        Along a long strip, as in an unrolled network, a greedy heuristic opens many fronts that later collide.
+        Along a long strip, as in an unrolled network, a heuristic opens many fronts that later collide.
         """
         ordering, seen = self.first.copy(), set[str]()
         for symbol in self.neighbours:
