@@ -21,8 +21,15 @@ from tensorbn.planning.reuse import check_model, own_sizes
 
 FORMAT, VERSION = "tensorbn-plan", 1
 FIELDS: dict[str, type] = {
-    **{"format": str, "version": int, "variables": dict, "auxiliary": dict},
-    **{"inputs": list, "output": list, "path": list, "order": list, "enumerates": bool},
+    "format": str,
+    "version": int,
+    "variables": dict,
+    "auxiliary": dict,
+    "inputs": list,
+    "output": list,
+    "path": list,
+    "order": list,
+    "enumerates": bool,
 }
 # Each variable's symbol is a character, and Unicode has room for this many of each kind.
 MOST_VARIABLES = 500_000

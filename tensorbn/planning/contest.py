@@ -49,8 +49,8 @@ TURNS: tuple[tuple[tuple[float, float], Callable[..., Heuristic] | None] | None,
 )
 # Rounds grow, by one full round at a time, after this many, up to that length.
 ROUNDS_PER_LENGTH, LONGEST_ROUND = 4, 4
-# A sweep seldom wins, so its front, and in a query its effort, must be this many times below the best cost.
-SWEEP_MARGIN = 16
+# A sweep seldom wins, so a query tries one only if its best plan costs this many runs of a heuristic.
+SWEEP_RUNS = 16
 # "best" ends early after this many rounds in a row that found nothing cheaper.
 PATIENCE = 40
 
@@ -162,7 +162,7 @@ class _Contest:
         einsum, effort, axes = self.einsum, self.run_effort, "".join(self.einsum.inputs)
         if self.start:
             yield effort, lambda: MinFill(weighted=True).plan(einsum, self.fuse)
-        if not self.start or self.lowest > SWEEP_MARGIN * effort:
+        if not self.start or self.lowest > SWEEP_RUNS * effort:
             yield 2 * effort, self._swept
         if self.best.flops > HOPELESS**2:
             return
@@ -175,7 +175,7 @@ class _Contest:
             yield effort, lambda: MinNeighbours().plan(einsum, self.fuse)
 
     def _swept(self) -> Plan:
-        ordering = self.core.swept(min(self.best.flops, HOPELESS) // SWEEP_MARGIN)
+        ordering = self.core.swept(min(self.best.flops, HOPELESS))
         return plan_in_order(self.einsum, ordering, self.fuse) if ordering else self.best
 
     def refine(self, number: int, allowed: float) -> int:

@@ -6,6 +6,7 @@ swaps the two. It carries all their tables along, so it reshapes a plan faster t
 
 import random
 from collections import deque
+from collections.abc import Iterable
 from operator import mul
 
 from tensorbn.planning.annealing import Entries, Schedule
@@ -32,7 +33,7 @@ class Core:
                 self.first.append(graph.symbols[v])
                 queue += sorted(graph.eliminate(v))
         self.neighbours = {
-            graph.symbols[v]: "".join([graph.symbols[u] for u in graph.neighbours[v]]) for v in left
+            graph.symbols[v]: "".join([graph.symbols[u] for u in graph.neighbours[v]]) for v in sorted(left)
         }
 
     @property
@@ -40,20 +41,33 @@ class Core:
         return 1 < len(self.neighbours) <= MOST_VARIABLES
 
     def swept(self, ceiling: int) -> list[str] | None:
-        """An ordering that crosses the graph from end to end, unless its front would pass so many entries.
+        """An ordering with one front, as declared or from end to end, unless it would pass so many flops.
 
         Along a long strip, as in an unrolled network, a heuristic opens many fronts that later collide.
         """
-        ordering, seen = self.first.copy(), set[str]()
+        across: dict[str, None] = {}
         for symbol in self.neighbours:
-            if symbol not in seen:
+            if symbol not in across:
                 far = self._levels(symbol)[-1][-1]
-                for level in reversed(self._levels(far)):
-                    if self.einsum.entries(level) > ceiling:
-                        return None
-                    ordering += reversed(level)
-                    seen.update(level)
-        return ordering
+                across |= dict.fromkeys(reversed("".join(self._levels(far))))
+        flops, ordering = min(
+            (self._front_flops(each, ceiling), list(each)) for each in (self.neighbours, across)
+        )
+        return self.first + ordering if flops < ceiling else None
+
+    def _front_flops(self, ordering: Iterable[str], ceiling: int) -> int:
+        """Of keeping one table over all the neighbours of what has gone, or the ceiling if that is less."""
+        sizes, met = self.einsum.sizes, set[str]()
+        flops, front = 0, 1
+        for symbol in ordering:
+            for v in symbol + self.neighbours[symbol]:
+                if v not in met:
+                    met.add(v)
+                    front *= sizes[v]
+            if (flops := flops + front) >= ceiling:
+                return ceiling
+            front //= sizes[symbol]
+        return flops
 
     def _levels(self, start: str) -> list[Scope]:
         """The variables at each distance from this one."""

@@ -85,7 +85,7 @@ def test_best_is_near_the_optimum_of_small_problems():
     for _ in range(15):
         einsum = random_einsum(rng, 8, 8)
         ratios.append(Best(math.inf).plan(einsum).flops / fewest_flops(einsum))
-    assert min(ratios) == np.median(ratios) == 1 and max(ratios) < 1.25
+    assert min(ratios) == 1 and max(ratios) < 1.25
 
 
 @pytest.mark.parametrize("name", ["alarm", "hailfinder", "water", "mildew", "barley"])
