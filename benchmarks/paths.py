@@ -8,7 +8,7 @@ import numpy as np
 from opt_einsum.paths import ssa_to_linear
 
 import tensorbn as tbn
-from benchmarks.measure import duration, heading, line, timed
+from benchmarks.measure import check_agreement, duration, heading, line, timed
 from benchmarks.workloads import DATA
 from tensorbn.io.uai import read_evidence
 from tensorbn.planning.contest import Best
@@ -65,10 +65,11 @@ def _beside_peers(files, seed):
         evidence = {} if name in files else read_evidence(f"{path}.evid", net.states)
         ours = net.plan((), evidence, Best(SECONDS, seed), prune=False)
         theirs = [_repeated(peer, net, evidence, seed) for peer in peers.values()]
-        for plan in theirs:
-            totals = (net.log_partition(evidence, optimize=each) for each in (ours, plan))
-            np.testing.assert_allclose(*totals, rtol=1e-9, atol=1e-9)
-        ratios += [ours.flops / min(plan.flops for plan in theirs)] if theirs else []
+        if theirs:
+            rival = min(theirs, key=lambda plan: plan.flops)
+            answers = (net.marginals(evidence, optimize=plan).values() for plan in (ours, rival))
+            check_agreement(*([posterior.values for posterior in answer] for answer in answers), name)
+            ratios.append(ours.flops / rival.flops)
         line(name, *map(_bits, [ours, *theirs]), f"{ratios[-1]:.2f}x" if theirs else "")
     if ratios:
         mean = statistics.geometric_mean(ratios)

@@ -53,6 +53,7 @@ def _difference(planned: Einsum, model: Einsum) -> str | None:
         return None
     used = set(planned.named("".join(planned.inputs)))
     tables = {frozenset(used.intersection(model.named(scope))) for scope in model.tables}
-    inputs = map(planned.named, planned.inputs)
+    # A noisy-MAX may be written out here, and then has no auxiliary variables.
+    inputs = filter(set(model.names.values()).issuperset, map(planned.named, planned.inputs))
     foreign = next((names for names in inputs if names and frozenset(names) not in tables), None)
     return f"this one has no table over ({', '.join(foreign)})" if foreign else None
