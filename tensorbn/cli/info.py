@@ -1,13 +1,12 @@
 """`tensorbn info`."""
 
-from decimal import Decimal
-
 import click
 
 from tensorbn import CPT, BayesianNetwork, NoisyMax
 from tensorbn.cli.arguments import load
 from tensorbn.cli.options import optimize_option
 from tensorbn.inference.settings import readable
+from tensorbn.planning.plan import counted
 from tensorbn.planning.search import Optimize
 
 
@@ -23,14 +22,14 @@ def info(model: str, optimize: Optimize | None) -> None:
         arcs, entries = sum(map(len, parents.values())), sum(map(_stored, net.cpts.values()))
         click.echo(f"{len(net.variables):,} variables, {arcs:,} arcs, {entries:,} table entries")
         click.echo(
-            f"Free parameters: {net.free_parameters:,}; of the full joint: {_count(net.joint_parameters)}"
+            f"Free parameters: {net.free_parameters:,}; of the full joint: {counted(net.joint_parameters)}"
         )
     else:
         parents, entries = {}, sum(factor.values.size for factor in net.factors)
         click.echo(
             f"{len(net.variables):,} variables, {len(net.factors):,} factors, {entries:,} table entries"
         )
-    cost = f"{_count(plan.flops)} flops, width {plan.width}, {readable(plan.peak_bytes)}"
+    cost = f"{counted(plan.flops)} flops, width {plan.width}, {readable(plan.peak_bytes)}"
     click.echo(f"Summing out everything: {cost}\n")
     width = max(map(len, net.variables))
     for name in net.variables:
@@ -43,8 +42,3 @@ def _stored(cpt: CPT) -> int:
     return sum(
         table.size for table in ((cpt.leak, *cpt.links) if isinstance(cpt, NoisyMax) else [cpt.values])
     )
-
-
-def _count(number: int) -> str:
-    """It may be beyond the range of a float."""
-    return f"{number:,}" if number < 10**15 else f"{Decimal(number):.3g}"
