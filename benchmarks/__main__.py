@@ -18,6 +18,7 @@ SUITES = {
     "command-line": ("processes", "command_line"),
     "explanations": ("reasoning", "explanations"),
     "samples": ("reasoning", "samples"),
+    "compiled": ("compiled", "run"),
     "reading": ("reading", "run"),
     "chains": ("chains", "shapes"),
     "sequences": ("chains", "real"),

@@ -72,7 +72,11 @@ def samples(files, seed):
         return net.states[name][int(net.query(name).values.argmin())]
 
     leaves = [v for v in net.variables if not any(v in parents for parents in net.parents.values())]
-    unlikely, model, sampler = {v: rarest(v) for v in leaves}, net.to_pyagrum(), BayesianModelSampling(net.to_pgmpy())
+    unlikely, model, sampler = (
+        {v: rarest(v) for v in leaves},
+        net.to_pyagrum(),
+        BayesianModelSampling(net.to_pgmpy()),
+    )
     samplers = {
         "tensorbn, prior": (None, lambda: net.sample(DRAWS, seed=seed)),
         f"tensorbn, log P(evidence) = {net.log_probability(unlikely):.0f}": (

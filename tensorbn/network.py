@@ -4,20 +4,24 @@ import math
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 from types import MappingProxyType
-from typing import Any, Self, Unpack
+from typing import TYPE_CHECKING, Any, Self, Unpack
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tensorbn.errors import ModelError
 from tensorbn.inference.sensitivity import sensitivity
-from tensorbn.inference.settings import Options
+from tensorbn.inference.settings import Options, checked
 from tensorbn.inference.tensors import Tensors, of_cpts, of_factors
 from tensorbn.model.cpt import CPT
 from tensorbn.model.factor import Factor
 from tensorbn.model.graph import checked_graph
 from tensorbn.model.markov import checked_factors
+from tensorbn.planning.search import Optimize
 from tensorbn.queries import Network, Variables
+
+if TYPE_CHECKING:
+    from tensorbn.inference.traceable import CompiledQuery
 
 
 class BayesianNetwork(Network):
@@ -73,6 +77,15 @@ class BayesianNetwork(Network):
         The rest of the entry's row moves in proportion, so that it still sums to 1.
         """
         return sensitivity(self._schema, self.cpts, self._tensors, variable, state, evidence, options)
+
+    def compile(
+        self, variables: Variables, observed: Variables = (), optimize: Optimize = "auto"
+    ) -> "CompiledQuery":
+        """The query as a pure JAX function of the observed variables' codes."""
+        from tensorbn.inference.traceable import CompiledQuery
+
+        settings = checked(Options(optimize=optimize))
+        return CompiledQuery(self.cpts, self._names(variables), self._names(observed), settings)
 
     def d_separated(self, first: Variables, second: Variables, given: Variables = ()) -> bool:
         """Whether the graph makes the two sets of variables independent once `given` is observed."""

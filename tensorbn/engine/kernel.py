@@ -16,9 +16,17 @@ UNROLLED_TERMS = 64
 
 
 def contract(
-    xp: Namespace, semiring: Semiring, arrays: Sequence[Array], scopes: Sequence[Scope], scope: Scope
+    xp: Namespace,
+    semiring: Semiring,
+    arrays: Sequence[Array],
+    scopes: Sequence[Scope],
+    scope: Scope,
+    factor: float | None = None,
 ) -> Array:
-    """Multiply the tables, and sum out each variable that is not in `scope`."""
+    """Multiply the tables, and sum out each variable that is not in `scope`.
+
+    On JAX, a sum of products may be multiplied by a `factor` before it is stored.
+    """
     if xp is np and semiring is SUM_PRODUCT:
         return (pair_product if len(arrays) == 2 else einsum)(arrays, scopes, scope)
     if xp is np and len(arrays) == 2 and ROW not in scope:
@@ -26,10 +34,11 @@ def contract(
     sizes = {v: size for array, axes in zip(arrays, scopes) for v, size in zip(axes, array.shape)}
     summed = "".join(v for v in sizes if v not in scope)
     count = math.prod(sizes[v] for v in summed)
-    if semiring is SUM_PRODUCT and count > UNROLLED_TERMS:
+    if semiring is SUM_PRODUCT and (count > UNROLLED_TERMS or ROW in summed):
         # A GPU's default for a product is TF32, which keeps three digits.
         equation = in_letters(f"{','.join(scopes)}->{scope}")
-        return pinned(xp, xp.einsum(equation, *arrays, precision="highest"))
+        total = xp.einsum(equation, *arrays, precision="highest")
+        return pinned(xp, total * factor if factor else total)
     operands = [aligned(array, axes, summed + scope) for array, axes in zip(arrays, scopes)]
     plus, times = getattr(xp, semiring.plus), getattr(xp, semiring.times)
     if xp is np and count > math.prod(sizes[v] for v in scope):
@@ -44,7 +53,8 @@ def contract(
     )
     if xp is np and len(arrays) > 1 and scope:  # the first term is a new array, so the rest can go into it
         return functools.reduce(lambda total, term: plus(total, term, out=total), terms)
-    return pinned(xp, functools.reduce(plus, terms))
+    total = functools.reduce(plus, terms)
+    return pinned(xp, total * factor if factor else total)
 
 
 def _log_sum(values: Array, axes: tuple[int, ...]) -> Array:

@@ -44,6 +44,7 @@ class Lookup(NamedTuple):
     span: float
     computed: bool  # an indicator too large to store, whose table is just ones
     weights: int | None = None  # for soft evidence, which is not looked up: where it starts among the weights
+    given: str = ""  # for a CPT that is not known until the program runs: its variable
 
     @property
     def by_row(self) -> bool:
@@ -141,7 +142,11 @@ def flatten(table: Table, keys: Mapping[str, Key], scope: Scope) -> tuple[Lookup
 
 def gather(lookup: Lookup, table: Array, cells: Cells, arithmetic: Arithmetic) -> Table:
     """The input for each row."""
-    xp, codes, (scope, columns, strides, offset, span, computed, weights) = arithmetic.xp, cells.codes, lookup
+    xp, codes, (scope, columns, strides, offset, span, computed, weights, _) = (
+        arithmetic.xp,
+        cells.codes,
+        lookup,
+    )
     linear = arithmetic.semiring is SUM_PRODUCT
     span = span if linear else 0.0
     if weights is not None:

@@ -63,7 +63,7 @@ def prepare(
         operands, _, summed, size = plan.steps[slot - first]
         steps.append((tuple(number[i] for i in operands), axes[slot], summed, size))
     flattened = [
-        (soft[slot], np.ones(plan.einsum.entries(axes[slot])))
+        (soft[slot], np.ones([plan.einsum.sizes[v] for v in soft[slot].scope]))
         if slot in soft
         else flatten(folded[slot], keys, axes[slot])
         for slot in inputs

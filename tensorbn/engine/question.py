@@ -19,6 +19,8 @@ class Question(NamedTuple):
     ranks: int = 0
     slopes: bool = False
     """The derivative of the total's logarithm with respect to each input."""
+    total: bool = False
+    """The total must be P(evidence) itself, so no constant factor may be pruned from a posterior."""
 
     @property
     def results(self) -> Sequence[Scope]:
@@ -32,9 +34,9 @@ class Question(NamedTuple):
 
     def without(self, dropped: Mapping[int, int | None]) -> "Question":
         """With some variables taken out, by a table for `str.translate`."""
-        output, wanted, decided, draws, ranks, slopes = self
+        output, wanted, decided, *rest = self
         if isinstance(wanted, str):
             wanted = wanted.translate(dropped)
         else:
             wanted = tuple(filter(None, dict.fromkeys(scope.translate(dropped) for scope in wanted)))
-        return Question(output.translate(dropped), wanted, decided.translate(dropped), draws, ranks, slopes)
+        return Question(output.translate(dropped), wanted, decided.translate(dropped), *rest)

@@ -44,6 +44,7 @@ class Pattern(NamedTuple):
     gapped: Scope  # the columns with missing cells
     weighted: Scope  # the variables with soft evidence
     span: float  # a bound on that of the soft evidence
+    given: Scope = ""  # the variables whose CPTs are arguments
 
 
 @dataclass
@@ -93,7 +94,7 @@ def batch_for(
     batch: Batch | None = tensors.batches.get(key) if settings.optimize is None else None
     seen = rows + (batch.seen_rows if batch and not question.draws else 0)
     if batch is None or (seen > REPLAN_GROWTH * batch.planned_rows and not batch.compiled):
-        program = _program(tensors, question, pattern, shares, seen, settings)
+        program = program_for(tensors, question, pattern, shares, seen, settings)
         indicated = {v: column for column, v in enumerate(pattern.columns) if v in shares}
         batch = Batch(
             program, indicated, costs.workload(program, {}), seen, forgone=batch.forgone if batch else 0
@@ -107,7 +108,7 @@ def batch_for(
     return batch
 
 
-def _program(
+def program_for(
     tensors: Tensors,
     question: Question,
     pattern: Pattern,
@@ -115,12 +116,12 @@ def _program(
     rows: int,
     settings: Settings,
 ) -> Program:
-    columns, gapped, weighted, soft_span = pattern
+    columns, gapped, weighted, soft_span, given = pattern
     constants, informed = tensors.constants, columns + weighted
     # A target keeps its axis even where every row observes it.
     unsliced = {*question.output, *"".join(question.wanted), *gapped, *weighted}
     sliced = set(columns).difference(unsliced).union(constants)
-    kept = needed(tensors, question, informed, sliced)
+    kept = needed(tensors, question, informed + given, sliced)
     kept.update(constraints(tensors, informed, kept, lambda _: True))
     kept.update(map(tensors.own_table, weighted))  # soft evidence can be zero throughout
     keys = {v: Key(column, 0) for column, v in enumerate(columns) if v in sliced}
@@ -159,10 +160,14 @@ def _program(
         slot: Lookup(v, (), (), 0, soft_span, False, start)
         for slot, (v, start) in enumerate(zip(weighted, starts), len(inputs))
     }
+    soft |= {
+        slot: Lookup(inputs[slot][1], (), (), 0, 0.0, False, given=v)
+        for slot, v in enumerate(sorted(kept))
+        if v in given
+    }
+    known = {slot: table for slot, table in enumerate(inputs) if slot not in soft}
     vectors += weighted
     plan = in_buckets(plan, last, vectors) if question.decided else with_vectors(plan, vectors)
     revisited = {*"".join(question.wanted), *question.decided}
     room = settings.allowance(FOLDED_BYTES) // 16
-    return prepare(
-        plan, fold(plan, dict(enumerate(inputs)), keys, revisited, settings.dtype, room), keys, soft, question
-    )
+    return prepare(plan, fold(plan, known, keys, revisited, settings.dtype, room), keys, soft, question)

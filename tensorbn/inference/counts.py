@@ -23,7 +23,7 @@ def expected_counts(
     An impossible row adds nothing.
     """
     tensors = of_cpts(cpts, expanded=cpts)
-    question = Question(wanted=tuple(tensors.scopes.values()))
+    question = Question(wanted=tuple(tensors.scopes.values()), total=True)
     sums = Sums(tensors, question, np.ones(cases.codes.shape[1]) if weights is None else weights)
     # The codes serve the next iteration too, whose tables may imply other cells.
     evidence = table_evidence(tensors, cases._replace(codes=cases.codes.copy()))

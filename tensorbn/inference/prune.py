@@ -25,8 +25,7 @@ def needed(tensors: Tensors, question: Question, evidence: Iterable[str], sliced
     targets = question.output + "".join(question.wanted)
     involved = [*targets, *question.decided, *evidence]
     candidates = ancestral(tensors, involved) if tensors.directed else set(tensors.scopes)
-    # The marginals of families are counts, which are no use without their total.
-    if not targets or not isinstance(question.wanted, str):
+    if question.total or not targets:
         return candidates
     holders, scopes = tensors.holders, tensors.scopes
     reached = [v for v in dict.fromkeys(targets) if v not in sliced]

@@ -1,0 +1,137 @@
+"""Two arithmetics that JAX can differentiate, at zeros too. Logarithms could not be.
+
+`Lifted` is quick. It needs every table to be at most 1, as in a Bayesian network, where an underflow can
+then change the result by no more than it lost. So one look at the result says whether it can be trusted.
+`Wide` gives each entry an exponent of its own, and so cannot underflow.
+"""
+
+import functools
+from collections.abc import Sequence
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from tensorbn.engine import kernel
+from tensorbn.engine.arithmetic import Arithmetic, Table
+from tensorbn.engine.products import ROW, in_letters
+from tensorbn.engine.semiring import SUM_PRODUCT, Array
+from tensorbn.planning.plan import Scope
+
+# The exponent of a zero that nothing is differentiated by. It keeps out of every maximum.
+FIXED_ZERO = -(2.0**20)
+
+
+def lift(dtype: str) -> int:
+    """In bits: as much as the product of two lifted tables can bear."""
+    return int(np.finfo(dtype).maxexp) // 2 - 1
+
+
+def _with_rows(scope: Scope, tables: Sequence[Table]) -> Scope:
+    return scope + ROW if any(ROW in table[1] for table in tables) else scope
+
+
+class Lifted(Arithmetic):
+    """Every table is stored times 2^lift, which adds half as much again to the range below 1."""
+
+    def __init__(self, dtype: str) -> None:
+        super().__init__(jnp, SUM_PRODUCT, dtype, batched=True)
+
+    def one(self) -> Table:
+        return jnp.asarray(2.0 ** lift(self.dtype), self.dtype), "", 0.0
+
+    def contract(self, tables: Sequence[Table], scope: Scope, size: int, maximise: bool = False) -> Table:
+        arrays, scopes, _ = zip(*tables)
+        scope = _with_rows(scope, tables)
+        if len(tables) == 1:
+            return jnp.einsum(in_letters(f"{scopes[0]}->{scope}"), *arrays), scope, 0.0
+        return _lifted_pair(scopes, scope, *arrays), scope, 0.0
+
+
+def _pair(scopes: Sequence[Scope], scope: Scope, a: Array, b: Array) -> Array:
+    return kernel.contract(jnp, SUM_PRODUCT, [a, b], scopes, scope, 2.0 ** -lift(a.dtype))
+
+
+def _pair_forward(
+    scopes: Sequence[Scope], scope: Scope, a: Array, b: Array
+) -> tuple[Array, tuple[Array, Array]]:
+    return _pair(scopes, scope, a, b), (a, b)
+
+
+def _pair_backward(
+    scopes: Sequence[Scope], scope: Scope, arrays: tuple[Array, Array], message: Array
+) -> tuple[Array, ...]:
+    """The downward walk's step. JAX's own derivative of a sum that is written out is many times slower."""
+    # Part of the lift comes off first, since the message to an unlikely table is large.
+    early = lift(message.dtype) // 3
+    message, late = message * 2.0**-early, 2.0 ** (early - lift(message.dtype))
+    slopes = []
+    for own, other in (0, 1), (1, 0):
+        reached = "".join(v for v in scopes[own] if v in scope or v in scopes[other])
+        slope = kernel.contract(
+            jnp, SUM_PRODUCT, [message, arrays[other]], [scope, scopes[other]], reached, late
+        )
+        slopes.append(jnp.broadcast_to(kernel.aligned(slope, reached, scopes[own]), arrays[own].shape))
+    return tuple(slopes)
+
+
+_lifted_pair = jax.custom_vjp(_pair, nondiff_argnums=(0, 1))
+_lifted_pair.defvjp(_pair_forward, _pair_backward)
+
+
+class Wide(Arithmetic):
+    """A table's values are a pair: mantissas near 1 or zero, and whole exponents, which have no derivative."""
+
+    def __init__(self, dtype: str) -> None:
+        super().__init__(jnp, SUM_PRODUCT, dtype, batched=True)
+
+    def one(self) -> Table:
+        return (jnp.ones((), self.dtype), jnp.zeros((), self.dtype)), "", 0.0
+
+    def contract(self, tables: Sequence[Table], scope: Scope, size: int, maximise: bool = False) -> Table:
+        scope = _with_rows(scope, tables)
+        summed = "".join(v for v in dict.fromkeys("".join(table[1] for table in tables)) if v not in scope)
+        mantissas, exponents = (
+            [kernel.aligned(values[part], axes, summed + scope) for values, axes, _ in tables]
+            for part in (0, 1)
+        )
+        product = functools.reduce(jnp.multiply, mantissas), functools.reduce(jnp.add, exponents)
+        return _wide_sum(*product, len(summed)), scope, 0.0
+
+
+@functools.partial(jax.jit, static_argnums=2, inline=True)
+def _wide_sum(mantissas: Array, exponents: Array, count: int) -> tuple[Array, Array]:
+    if count:
+        terms, exponents = on_one_scale(mantissas, exponents, tuple(range(count)))
+        mantissas = terms.sum(tuple(range(count)))
+    mantissas, shift = split(mantissas)
+    return mantissas, exponents + shift
+
+
+def on_one_scale(mantissas: Array, exponents: Array, axes: tuple[int, ...]) -> tuple[Array, Array]:
+    """The values as multiples of one power of two along these axes, and its exponent."""
+    # A zero sets the scale only where all are zero, and then only for the sake of the derivatives.
+    top = jnp.where(mantissas != 0, exponents, exponents + FIXED_ZERO).max(axes)
+    top = jnp.where((mantissas != 0).any(axes), top, top - FIXED_ZERO)
+    return mantissas * power_of_two(jnp.minimum(exponents - top, 1.6 * lift(mantissas.dtype) // 1)), top
+
+
+def split(values: Array) -> tuple[Array, Array]:
+    """Mantissas from 1 to 2, or zero, and exponents."""
+    exponents = exponent_of(values)
+    return values * power_of_two(-exponents), exponents
+
+
+def exponent_of(values: Array) -> Array:
+    """The whole part of the binary logarithm, read from the bits, or 0 for zero."""
+    kind = np.finfo(values.dtype)
+    bits = jax.lax.bitcast_convert_type(jax.lax.stop_gradient(values), f"int{kind.bits}") >> kind.nmant
+    exponents = jnp.minimum(bits - (kind.maxexp - 1), kind.maxexp - 2)
+    return jnp.where(bits > 0, exponents, 0).astype(values.dtype)
+
+
+def power_of_two(exponents: Array) -> Array:
+    """Exactly, which `exp2` is not, and zero below the type's range."""
+    kind = np.finfo(exponents.dtype)
+    biased = jnp.clip(exponents + (kind.maxexp - 1), 0, 2 * kind.maxexp - 2).astype(f"int{kind.bits}")
+    return jax.lax.bitcast_convert_type(biased << kind.nmant, exponents.dtype)
