@@ -3,6 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from tensorbn.comparison import Comparison
 from tensorbn.errors import (
     EvidenceError,
     FormatError,
@@ -19,9 +20,10 @@ from tensorbn.model.cpt import CPT
 from tensorbn.model.factor import Factor
 from tensorbn.model.noisy import NoisyMax, NoisyOr
 from tensorbn.network import BayesianNetwork, MarkovNetwork
-from tensorbn.planning.heuristics import MinFill
+from tensorbn.planning.contest import Best
+from tensorbn.planning.heuristics import MinFill, MinNeighbours, MinWeight
 from tensorbn.planning.plan import Plan
-from tensorbn.reading import read
+from tensorbn.reading import from_pgmpy, from_pyagrum, read
 
 if TYPE_CHECKING:
     from tensorbn import hmm
@@ -33,6 +35,8 @@ __all__ = [
     "CPT",
     "HMM",
     "BayesianNetwork",
+    "Best",
+    "Comparison",
     "EvidenceError",
     "Explanation",
     "Factor",
@@ -41,6 +45,8 @@ __all__ = [
     "ImpossibleRowsWarning",
     "MarkovNetwork",
     "MinFill",
+    "MinNeighbours",
+    "MinWeight",
     "ModelError",
     "NoisyMax",
     "NoisyOr",
@@ -49,6 +55,8 @@ __all__ = [
     "TensorBNError",
     "TooLarge",
     "example",
+    "from_pgmpy",
+    "from_pyagrum",
     "hmm",
     "read",
 ]

@@ -16,6 +16,7 @@ from tensorbn.inference.tensors import Tensors, of_cpts, of_factors
 from tensorbn.model.cpt import CPT
 from tensorbn.model.factor import Factor
 from tensorbn.model.graph import checked_graph
+from tensorbn.model.independence import Independence, d_separated, independences, markov_blanket
 from tensorbn.model.markov import checked_factors
 from tensorbn.planning.search import Optimize
 from tensorbn.queries import Network, Variables
@@ -33,7 +34,16 @@ class BayesianNetwork(Network):
     """Of a fitted network: the objective at each iteration."""
 
     def __init__(self, cpts: Iterable[CPT]) -> None:
-        tables = checked_graph(cpts)
+        self._hold(checked_graph(cpts))
+
+    @classmethod
+    def _of_checked(cls, tables: dict[str, CPT]) -> Self:
+        """A reader has checked the graph, to name a fault's line. A second check would double its time."""
+        net = cls.__new__(cls)
+        net._hold(tables)
+        return net
+
+    def _hold(self, tables: dict[str, CPT]) -> None:
         vars(self).update(
             variables=tuple(tables),
             states=MappingProxyType({name: cpt.states for name, cpt in tables.items()}),
@@ -50,7 +60,7 @@ class BayesianNetwork(Network):
 
     @classmethod
     def from_joint(cls, joint: Factor, order: Iterable[str] | None = None) -> Self:
-        """The chain rule's factorisation of a joint, with each variable given the fewest earlier ones."""
+        """The chain rule's factorisation of a joint, with each variable given the earlier ones it needs."""
         from tensorbn.model.chain_rule import factorise
 
         return cls(factorise(joint, order))
@@ -89,20 +99,14 @@ class BayesianNetwork(Network):
 
     def d_separated(self, first: Variables, second: Variables, given: Variables = ()) -> bool:
         """Whether the graph makes the two sets of variables independent once `given` is observed."""
-        from tensorbn.model.independence import d_separated
-
         return d_separated(self.parents, *map(self._names, (first, second, given)))
 
     def markov_blanket(self, variable: str) -> frozenset[str]:
         """The variables that, once observed, make this one independent of all others."""
-        from tensorbn.model.independence import markov_blanket
-
         return markov_blanket(self.parents, self._name(variable))
 
-    def independences(self) -> list[Any]:
+    def independences(self) -> list[Independence]:
         """For each variable, that it is independent of its non-descendants given its parents."""
-        from tensorbn.model.independence import independences
-
         return independences(self.parents)
 
     @property

@@ -55,7 +55,7 @@ class Network:
         if type(evidence) is not dict and is_instance(evidence, "dask.dataframe", "DataFrame"):
             from tensorbn import partitions
 
-            return partitions.query(self, [self.variables[p] for p in positions], evidence, options)
+            return partitions.query(self, [self.variables[p] for p in positions], evidence, options)  # type: ignore[no-any-return]
         found, _, origin = answer(
             self._schema, self._tensors, Question(self._scope(positions)), evidence, options
         )
@@ -81,7 +81,7 @@ class Network:
         if is_instance(evidence, "dask.dataframe", "DataFrame"):
             from tensorbn import partitions
 
-            return partitions.log_probability(self, evidence, options)
+            return partitions.log_probability(self, evidence, options)  # type: ignore[no-any-return]
         log_total = self.log_partition(evidence, **options) - self._log_normaliser(options)
         if options.get("likelihood"):
             return log_total
@@ -148,6 +148,18 @@ class Network:
         from tensorbn.comparison import compare
 
         return compare(self, variables, observed, optimizers, prune, run)
+
+    def write_plan(self, plan: Plan, path: str | os.PathLike[str]) -> None:
+        """Save a plan as JSON, whole or not at all."""
+        from tensorbn.io import plan_json
+
+        plan_json.write(path, plan)
+
+    def read_plan(self, path: str | os.PathLike[str]) -> Plan:
+        """A saved plan, which must be for this network's variables and tables."""
+        from tensorbn.io import plan_json
+
+        return plan_json.read(path, self.states, self._tensors.einsum((), ""))
 
     def write(self, path: str | os.PathLike[str], format: str | None = None) -> None:
         """Save the network, whole or not at all. The format is `format`, or else the extension's."""

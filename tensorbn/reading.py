@@ -3,13 +3,11 @@
 import gc
 import os
 from collections.abc import Callable
-from types import MappingProxyType
 from typing import Any
 
 from tensorbn.errors import FormatError, ModelError
 from tensorbn.io import models
 from tensorbn.io.source import content
-from tensorbn.model.cpt import CPT
 from tensorbn.network import BayesianNetwork, MarkovNetwork
 
 # In a file of this many bytes, the garbage collector begins to take as long as the reader.
@@ -26,7 +24,7 @@ def read(path: str | os.PathLike[str], format: str | None = None, encoding: str 
     try:
         match _uncollected(parse, data, encoding) if len(data) > LARGE else parse(data, encoding):
             case dict() as cpts:
-                return _directed(cpts)
+                return BayesianNetwork._of_checked(cpts)
             case (factors, states):
                 return MarkovNetwork(factors, states)
             case (fields,):
@@ -58,18 +56,6 @@ def _uncollected(parse: Callable[..., Any], *arguments: Any) -> Any:
     finally:
         if was_on:
             gc.enable()
-
-
-def _directed(cpts: dict[str, CPT]) -> BayesianNetwork:
-    """A reader has checked the graph, to name the line of any fault. A second check would double its time."""
-    net = BayesianNetwork.__new__(BayesianNetwork)
-    vars(net).update(
-        variables=tuple(cpts),
-        states=MappingProxyType({name: cpt.states for name, cpt in cpts.items()}),
-        parents=MappingProxyType({name: cpt.parents for name, cpt in cpts.items()}),
-        cpts=MappingProxyType(cpts),
-    )
-    return net
 
 
 def _hmm(emission: Any, **fields: Any) -> Any:

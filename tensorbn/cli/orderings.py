@@ -70,7 +70,7 @@ def orderings(
     given += uai.read_evidence(evidence, net.states) if evidence else ()
 
     optimizers = labelled([*(names or USUAL), *(_names(text, net.states) for text in orders)])
-    optimizers |= {str(path): plan_json.read(path, net.states) for path in plans}
+    optimizers |= {str(path): net.read_plan(path) for path in plans}
     if seconds is not None or "best" in optimizers:
         optimizers["best"] = Best(seed=seed) if seconds is None else Best(seconds, seed)
     prune = not no_prune and bool(variables or given)
@@ -83,7 +83,7 @@ def orderings(
     if output:
         comparison.to_csv(output)
     if saved:
-        plan_json.write(saved, comparison.cheapest)
+        net.write_plan(comparison.cheapest, saved)
     if plot:
         save(comparison.plot(), plot)
     if tree:

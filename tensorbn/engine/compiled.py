@@ -13,7 +13,6 @@ import numpy as np
 
 from tensorbn.engine import devices
 from tensorbn.engine.arithmetic import Arithmetic
-from tensorbn.engine.devices import accelerator_bytes as accelerator_bytes
 from tensorbn.engine.lookups import Cells
 from tensorbn.engine.program import Outcome, Program, run
 from tensorbn.engine.semiring import SUM_PRODUCT, Array

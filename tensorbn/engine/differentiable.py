@@ -80,7 +80,7 @@ _lifted_pair.defvjp(_pair_forward, _pair_backward)
 
 
 class Wide(Arithmetic):
-    """A table's values are a pair: mantissas near 1 or zero, and whole exponents, which have no derivative."""
+    """Values are a pair: mantissas near 1 or zero, and whole exponents, which have no derivative."""
 
     def __init__(self, dtype: str) -> None:
         super().__init__(jnp, SUM_PRODUCT, dtype, batched=True)

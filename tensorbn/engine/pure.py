@@ -1,6 +1,5 @@
 """A program as a pure function, for use inside a caller's jit, vmap, grad and scan."""
 
-import functools
 import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any

@@ -34,9 +34,11 @@ class Question(NamedTuple):
 
     def without(self, dropped: Mapping[int, int | None]) -> "Question":
         """With some variables taken out, by a table for `str.translate`."""
-        output, wanted, decided, *rest = self
+        output, wanted, decided, draws, ranks, slopes, total = self
         if isinstance(wanted, str):
             wanted = wanted.translate(dropped)
         else:
             wanted = tuple(filter(None, dict.fromkeys(scope.translate(dropped) for scope in wanted)))
-        return Question(output.translate(dropped), wanted, decided.translate(dropped), *rest)
+        return Question(
+            output.translate(dropped), wanted, decided.translate(dropped), draws, ranks, slopes, total
+        )

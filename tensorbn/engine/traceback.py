@@ -133,7 +133,7 @@ def _address(table: Table, v: str, states: States, arithmetic: Arithmetic) -> tu
 
 
 def _choose(xp: Namespace, weights: Array, chances: Array | None) -> Array:
-    """The first largest of the weights (states, lanes), or the one whose share of their sum has the chance."""
+    """Of the weights (states, lanes), the first largest, or the one into whose share the chance falls."""
     if len(weights) > LOOPED_STATES:
         if chances is None:
             return weights.argmax(axis=0)

@@ -69,6 +69,8 @@ def as_frame(evidence: Any) -> Frame | None:
         )
     if is_instance(evidence, "polars", "DataFrame"):
         return Frame(evidence.columns, evidence.to_series, evidence.height, Origin("polars"))
+    if is_instance(evidence, "dask.dataframe", "DataFrame"):
+        raise EvidenceError("Only query, log_probability and fit take a Dask frame. Use its map_partitions.")
     if hasattr(evidence, "__arrow_c_stream__") and not is_column(evidence):
         import pyarrow
 

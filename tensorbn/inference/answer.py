@@ -113,6 +113,10 @@ def impossible_evidence(schema: Schema, case: Case) -> ImpossibleEvidence:
     pairs = [f"{names[v]}={schema.states[v].names[code]}" for v, code in case.codes.items()]
     for v, weights in case.weights.items():
         pairs.append(f"{names[v]} in {{{listed([s for s, w in zip(schema.states[v].names, weights) if w])}}}")
+    if not pairs:
+        return ImpossibleEvidence(
+            "The factors' product is zero everywhere, so nothing is possible. Check them."
+        )
     return ImpossibleEvidence(
         f"The evidence ({listed(pairs)}) is impossible: the network gives it probability zero. "
         "Check the observations, or the zeros in the tables."

@@ -4,6 +4,7 @@ from collections.abc import Collection, Sequence
 
 from tensorbn.engine.arithmetic import Table
 from tensorbn.engine.question import Question
+from tensorbn.inference.costs import DOWNWARD
 from tensorbn.inference.prune import needed
 from tensorbn.inference.tensors import Tensors
 from tensorbn.planning.buckets import at_once
@@ -29,7 +30,7 @@ def case_plan(
     if optimize is not None:
         plan = plan_as_told(tensors.einsum(inputs, output), optimize)
         return in_buckets(plan, last) if apart else plan
-    key = inputs, output, last, apart
+    key = inputs, output, last, apart, bool(question.wanted)
     cached = tensors.plans.get(key)
     if cached is not None:
         return cached
@@ -37,7 +38,8 @@ def case_plan(
     if last:
         plan = constrained(first_plan(tensors, einsum, fuse=True), last)
     else:
-        plan = at_once(einsum) or search(einsum, first_plan(tensors, einsum, fuse=True), fuse=True)
+        passes = DOWNWARD if question.wanted else 1
+        plan = at_once(einsum) or search(einsum, first_plan(tensors, einsum, True), fuse=True, passes=passes)
         plan = in_buckets(plan, last) if apart else plan
     tensors.plans.put(key, plan, len(inputs) + 1)
     return plan

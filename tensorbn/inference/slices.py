@@ -26,14 +26,16 @@ def is_affordable(plan: Plan, question: Question, settings: Settings) -> bool:
     """Whether the plan can run as it is."""
     if plan.flops > settings.max_flops:
         return False
-    # No step holds more than four tables of its own size, so most plans need no closer look.
-    if settings.allowance(bound := 32 * plan.flops) == bound:
+    # No step holds more than six tables of its own size, so most plans need no closer look.
+    if settings.allowance(bound := 48 * plan.flops) == bound:
         return True
     return settings.allowance(needed := _peak_bytes(plan, question)) == needed
 
 
 def _peak_bytes(plan: Plan, question: Question) -> int:
-    return 8 * peak_entries(plan.steps, list(map(plan.einsum.entries, plan.scopes)), question.returns)
+    return 8 * peak_entries(
+        plan.steps, list(map(plan.einsum.entries, plan.scopes)), question.returns, copies=2
+    )
 
 
 def in_slices(

@@ -28,7 +28,7 @@ from tensorbn.planning.plan import Scope
 
 # Preparing a batch takes about as long as answering this many rows one by one.
 FEW_ROWS = 16
-# The span of soft evidence is rounded up to a power of two, and to this, so that one program serves many calls.
+# The span of soft evidence is rounded up to a power of two, and to this, so that a program is reused.
 LEAST_SPAN = 32
 
 

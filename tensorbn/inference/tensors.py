@@ -49,7 +49,9 @@ Named = tuple[Array, Sequence[str]]
 class Tensors:
     """Variables are known by their symbols. In a directed network, so are their CPTs."""
 
-    def __init__(self, sizes: Mapping[str, int], tables: Sequence[Named], directed: bool) -> None:
+    def __init__(
+        self, sizes: Mapping[str, int], tables: Sequence[Named], directed: bool, auxiliary: Iterable[str] = ()
+    ) -> None:
         symbols = itertools.chain(sorted(string.ascii_letters), map(chr, itertools.count(LATER_SYMBOLS)))
         self.directed = directed
         self.symbols = list(itertools.islice(symbols, len(sizes)))
@@ -58,6 +60,8 @@ class Tensors:
         symbol = dict(zip(sizes, self.symbols))
         keys = self.symbols if directed else [f"{number:09}" for number in range(len(tables))]
         self.scopes = {key: "".join([symbol[v] for v in axes]) for key, (_, axes) in zip(keys, tables)}
+        self.auxiliary = frozenset(map(symbol.__getitem__, auxiliary))
+        self.tables = tuple(self.scopes.values())
         self.operands = {key: operand(table[0], self.scopes[key]) for key, table in zip(keys, tables)}
         self.widest_span = max(table.span for table in self.operands.values())
         self.with_zeros = {key for key, table in self.operands.items() if not table.values.all()}
@@ -82,7 +86,7 @@ class Tensors:
         return chr(ord(v) + ord(self.symbols[-1]) + LATER_SYMBOLS)
 
     def einsum(self, inputs: Iterable[Scope], output: Scope) -> Einsum:
-        return Einsum(tuple(inputs), output, self.sizes, self.names)
+        return Einsum(tuple(inputs), output, self.sizes, self.names, self.auxiliary, self.tables)
 
     @cached_property
     def rules(self) -> Mapping[str, list[Rule]]:
@@ -118,7 +122,8 @@ def of_cpts(cpts: Mapping[str, CPT], expanded: Container[str] = ()) -> Tensors:
             auxiliary[link], given = (chain[number], (*given, link)), [link, parent]
         tables[name] = chain[-1], (*given, name)
     tables |= auxiliary
-    return Tensors({name: table[0].shape[-1] for name, table in tables.items()}, [*tables.values()], True)
+    sizes = {name: table[0].shape[-1] for name, table in tables.items()}
+    return Tensors(sizes, [*tables.values()], True, auxiliary)
 
 
 def of_factors(states: Mapping[str, Sequence[str]], factors: Iterable[Factor]) -> Tensors:

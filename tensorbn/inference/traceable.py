@@ -40,7 +40,7 @@ class Output(NamedTuple):
 
 
 class CompiledQuery:
-    """Call it on codes with the axes (..., observed). It works under jit, vmap, grad and scan, and pickles."""
+    """Takes codes with the axes (..., observed). It works under jit, vmap, grad and scan, and pickles."""
 
     def __init__(
         self, cpts: Mapping[str, CPT], variables: Sequence[str], observed: Sequence[str], settings: Settings
@@ -72,14 +72,14 @@ class CompiledQuery:
         tables: Mapping[str, Array] | None = None,
         likelihood: Mapping[str, Array] | None = None,
     ) -> Output:
-        """`tables` replace CPTs, and `likelihood` has weights (states,) or (..., states). Neither is normalised.
+        """`tables` replace CPTs, and `likelihood` has weights (states,) or (..., states), both as given.
 
         A row with a code out of range, or a negative weight, is NaN.
         """
         codes = codes if isinstance(codes, jax.Array) else np.asarray(codes)
         if codes.shape[-1:] != (len(self.observed),) or (codes.size and codes.dtype.kind not in "iu"):
             raise EvidenceError(
-                f"The codes are {codes.dtype} of shape {codes.shape}. They must be integers, with a last axis "
+                f"The codes are {codes.dtype} of shape {codes.shape}. Give integers, with a last axis "
                 f"for the {len(self.observed)} observed variables ({listed(self.observed)}). Use encode()."
             )
         if isinstance(codes, np.ndarray) and codes.dtype != np.int32:  # JAX would wrap a large code around

@@ -49,13 +49,13 @@ def parse(data: bytes, encoding: str | None) -> dict[str, CPT] | Factors | Chain
         return objects[-1]
 
     try:
-        return _model(_loaded(text, gather))
+        return _model(loaded(text, gather))
     except Fault as fault:
         ending = next((number for number, other in enumerate(objects) if other is fault.place), None)
         raise fault.on_line(1 if ending is None else _line(text, ending)) from None
 
 
-def _loaded(text: str, gather: Any) -> Any:
+def loaded(text: str, gather: Any) -> Any:
     try:
         return json.loads(text, object_pairs_hook=gather)
     except json.JSONDecodeError as error:
@@ -88,16 +88,18 @@ def _model(whole: Any) -> dict[str, CPT] | Factors | Chain:
         problem = f"its version is {shown(whole.get('version'))}, but this tensorbn reads {known}."
         raise Fault(whole, f"{problem} Upgrade tensorbn.")
     if whole["format"] != FORMAT:
-        values = _fields(whole, whole, format=str, version=object, **dict.fromkeys(hmm_json.FIELDS, object))
+        values = checked_fields(
+            whole, whole, format=str, version=object, **dict.fromkeys(hmm_json.FIELDS, object)
+        )
         return Chain(dict(zip(hmm_json.FIELDS, values[2:])))
     kind = "factors" if "factors" in whole else "cpts"
-    _, _, variables, tables = _fields(
+    _, _, variables, tables = checked_fields(
         whole, whole, format=str, version=object, variables=list, **{kind: list}
     )
     draft = Draft(exact=True)
     for variable in variables:
-        name, states = _fields(whole, variable, name=str, states=list)
-        draft.declare(variable, name, _names(variable, states))
+        name, states = checked_fields(whole, variable, name=str, states=list)
+        draft.declare(variable, name, listed_names(variable, states))
     if not variables:
         raise Fault(whole, "the network has no variables.")
     if kind == "factors":
@@ -107,7 +109,7 @@ def _model(whole: Any) -> dict[str, CPT] | Factors | Chain:
     return draft.finish()
 
 
-def _fields(place: Object, found: Any, /, **kinds: type) -> list[Any]:
+def checked_fields(place: Object, found: Any, /, **kinds: type) -> list[Any]:
     """The values of an object that has just these fields. One that may be any object may be left out."""
     if not isinstance(found, dict):
         raise Fault(
@@ -121,7 +123,7 @@ def _fields(place: Object, found: Any, /, **kinds: type) -> list[Any]:
     return [found.get(key) for key in kinds]
 
 
-def _names(place: Object, names: Any) -> list[str]:
+def listed_names(place: Object, names: Any) -> list[str]:
     if not isinstance(names, list) or not all(isinstance(name, str) for name in names):
         raise Fault(place, f"expected a list of names, but found {shown(names)}.")
     return names
@@ -130,15 +132,15 @@ def _names(place: Object, names: Any) -> list[str]:
 def _put_cpt(draft: Draft, whole: Object, table: Any) -> None:
     noisy = isinstance(table, dict) and "links" in table
     numbers = {"links": list, "leak": list} if noisy else {"values": list}
-    variable, parents, *values = _fields(whole, table, variable=str, parents=list, **numbers)
-    draft.begin(table, variable, _names(table, parents), full=not noisy)
+    variable, parents, *values = checked_fields(whole, table, variable=str, parents=list, **numbers)
+    draft.begin(table, variable, listed_names(table, parents), full=not noisy)
     kind = NoisyMax if noisy else CPT
     draft.put(checked(table, kind, variable, values[0], parents, draft.states[variable], *values[1:]))
 
 
 def _factor(draft: Draft, whole: Object, table: Any) -> Factor:
-    scope, values = _fields(whole, table, variables=list, values=object)
-    if unknown := [variable for variable in _names(table, scope) if variable not in draft.states]:
+    scope, values = checked_fields(whole, table, variables=list, values=object)
+    if unknown := [variable for variable in listed_names(table, scope) if variable not in draft.states]:
         raise Fault(table, f'{unknown[0]} is not declared. Add it to "variables", or correct the name.')
     return checked(table, Factor, scope, values, {variable: draft.states[variable] for variable in scope})
 

@@ -10,7 +10,7 @@ from typing import Any
 from opt_einsum import get_symbol
 
 from tensorbn.errors import FormatError, TensorBNError
-from tensorbn.io.own_json import _fields, _loaded, _names
+from tensorbn.io.own_json import checked_fields, listed_names, loaded
 from tensorbn.io.source import Fault, content, decoded
 from tensorbn.io.text import extension
 from tensorbn.io.writing import save
@@ -58,12 +58,12 @@ def read(
     """The plan, checked against these variables and, given any einsum of the `model`, against its tables."""
     data = content(path)
     try:
-        whole = _loaded(decoded(data), dict)
+        whole = loaded(decoded(data), dict)
         if not isinstance(whole, dict) or whole.get("format") != FORMAT:
             raise FormatError(f'it lacks "format": "{FORMAT}", so it is not a plan that tensorbn wrote.')
         if (version := whole.get("version")) != VERSION:
             raise FormatError(f"its version is {shown(version)}, not {VERSION}. Upgrade tensorbn.")
-        _fields(whole, whole, **FIELDS)
+        checked_fields(whole, whole, **FIELDS)
         einsum = _einsum(whole)
         check_model(einsum, model or _over({name: len(names) for name, names in states.items()}, {}))
         return _plan(einsum, whole)
@@ -106,7 +106,7 @@ def _plan(einsum: Einsum, whole: dict[str, Any]) -> Plan:
 def _scopes(einsum: Einsum, lists: list[Any]) -> list[Scope]:
     symbols = {name: symbol for symbol, name in einsum.names.items()}
     for names in lists:
-        if unknown := [name for name in _names({}, names) if name not in symbols]:
+        if unknown := [name for name in listed_names({}, names) if name not in symbols]:
             raise Fault(None, f'{shown(unknown[0])} is not among its "variables".')
         if len(set(names)) < len(names):
             raise Fault(None, f"{shown(names)} names a variable twice.")

@@ -13,7 +13,7 @@ MAX_RESTARTS = 200
 
 
 def in_buckets(plan: Plan, last: Collection[str], vectors: Scope = "") -> Plan:
-    """In the plan's own ordering, but with `last` after the rest, and one more input for each of `vectors`."""
+    """In the plan's ordering, but with `last` after the rest, and an input for each of `vectors`."""
     einsum = plan.einsum._replace(inputs=(*plan.einsum.inputs, *vectors))
     symbols = {einsum.names[v]: v for v in "".join(einsum.inputs)}
     ordering = sorted(map(symbols.__getitem__, plan.order), key=last.__contains__)

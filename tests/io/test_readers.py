@@ -222,7 +222,7 @@ def test_a_fault_is_named_with_its_line(format, text, old, new, message, read):
         read(text.replace(old, new), f"a.{format}")
 
 
-@pytest.mark.parametrize("format", GARDEN.keys() - {"uai"})
+@pytest.mark.parametrize("format", sorted(GARDEN.keys() - {"uai"}))
 def test_a_name_is_read_in_its_encoding_or_refused(format, read):
     text, name = GARDEN[format].replace("dry", "tør"), f"a.{format}"
     assert read(text, name).states["Grass"] == ("wet", "tør")

@@ -101,3 +101,22 @@ def test_a_file_saved_by_a_windows_editor_or_cut_short(tmp_path):
     path.write_bytes(path.read_bytes()[:80])
     with pytest.raises(tbn.FormatError, match="line 4: it is not JSON"):
         plan_json.read(path, traffic().states)
+
+
+def test_a_network_checks_a_plans_tables(tmp_path):
+    traffic().write_plan(plan := traffic().plan("Late"), path := tmp_path / "plan.json")
+    with pytest.raises(tbn.FormatError, match="no table over"):
+        traffic(late_given="Rain").read_plan(path)
+    with pytest.raises(tbn.TensorBNError, match="no table over"):
+        traffic(late_given="Rain").query("Late", optimize=plan)
+
+
+def test_plans_and_orderings_of_a_large_noisy_or(tmp_path):
+    causes = [f"C{i}" for i in range(12)]
+    priors = [tbn.CPT(cause, [0.1, 0.9], states=["true", "false"]) for cause in causes]
+    net, fever = tbn.BayesianNetwork([*priors, tbn.NoisyOr("Fever", [0.5] * 12, causes)]), {"Fever": "true"}
+    net.write_plan(net.plan("Fever", optimize=causes), tmp_path / "plan.json")
+    plan = net.read_plan(tmp_path / "plan.json")
+    assert plan.width == 2 and "Fever~3" in plan.order
+    assert net.query("Fever", optimize=plan)["false"] == pytest.approx(0.95**12)
+    assert net.mpe(fever, optimize=plan).log_probability == pytest.approx(np.log(0.1 * 0.9**11 * 0.5))
