@@ -50,6 +50,8 @@ class Compiled:
     def __init__(self, program: Program, dtype: str, cells: Cells, tiles: int, rows: int) -> None:
         self._shape = tiles, rows * devices.count()
         self.capacity = tiles * self._shape[1]
+        # Calls differ in their type of code, but each holds every state of the program's columns.
+        self._types = [values.dtype for values in cells]
         with jax.enable_x64(True):
             tables = [table.astype(dtype) for table in program.tables]
             arguments = tables, self._tiled(cells.at(slice(0))), np.int32(0)
@@ -71,9 +73,9 @@ class Compiled:
         )
 
     def _tiled(self, cells: Cells) -> Cells:
-        def tiled(values: Array) -> Array:
-            padded = np.zeros((*values.shape[:-1], self.capacity), values.dtype)
+        def tiled(values: Array, dtype: Any) -> Array:
+            padded = np.zeros((*values.shape[:-1], self.capacity), dtype)
             padded[..., : cells.rows] = values
             return padded.reshape(*values.shape[:-1], *self._shape)
 
-        return Cells(*map(tiled, cells))
+        return Cells(*map(tiled, cells, self._types))

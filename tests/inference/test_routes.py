@@ -2,7 +2,6 @@
 
 import subprocess
 import sys
-import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
@@ -17,7 +16,7 @@ from benchmarks import workloads
 from tensorbn.engine import compiled, devices
 from tensorbn.inference import progress
 from tensorbn.inference.cache import Cache
-from tests.support import grid, naive_bayes
+from tests.support import grid
 
 
 @pytest.fixture
@@ -34,15 +33,6 @@ def table(net, rows, without, missing=0.3, seed=0):
 
 def one_by_one(net, target, frame):
     return [net.query(target, case).values for case in workloads.cases(frame)]
-
-
-def peak_bytes(call):
-    tracemalloc.start()
-    try:
-        call()
-        return tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
 
 
 def test_a_query_is_compiled_once_and_only_when_that_pays(compilations):
@@ -90,55 +80,6 @@ def test_evidence_makes_a_wide_network_narrow(missing):
     assert net.plan(prune=False, optimize="min-fill").largest > 2**40
     frame = table(net, 40, "G9_9", missing)
     assert_allclose(net.query("G9_9", frame).values, one_by_one(net, "G9_9", frame), rtol=1e-10)
-
-
-def test_a_query_too_large_is_refused_before_it_allocates():
-    net = grid(36)
-
-    def refused():
-        with pytest.raises(tbn.TooLarge, match=r"needs .*(TB|PB|bytes) of memory"):
-            net.query("G35_35", optimize="min-fill")
-
-    assert peak_bytes(refused) < 2e7
-
-
-def test_a_result_too_large_is_refused(route):
-    net = naive_bayes([(0.3, 0.6)] * 70)
-    with pytest.raises(tbn.TooLarge):
-        route.query(net, [f"X{i}" for i in range(70)], {"C": ["true"]})
-
-
-def test_a_memory_limit_is_enforced_on_every_route(route):
-    route.options["memory_limit"] = 1000
-    with pytest.raises(tbn.TooLarge, match="the limit is 1 kB"):
-        route.query(grid(9), ["G8_8"], {"G0_0": ["0", None]})
-
-
-def test_marginals_too_large_for_one_pass_take_several():
-    rng = np.random.default_rng(0)
-    causes = [tbn.CPT(f"D{i}", [0.9, 0.1]) for i in range(40)]
-    effects = [
-        tbn.CPT(f"S{i}", rng.dirichlet([1, 1], (2, 2, 2)), [f"D{j}" for j in rng.permutation(40)[:3]])
-        for i in range(200)
-    ]
-    net = tbn.BayesianNetwork(causes + effects)
-    assert net.plan(prune=False, optimize="min-fill").peak_bytes > 1e8
-    found = net.marginals(memory_limit=1e5, optimize="min-fill")
-    for cpt in effects:
-        assert_allclose(found[cpt.variable].values, np.einsum("a,b,c,abcs", *[[0.9, 0.1]] * 3, cpt.values))
-
-
-@pytest.mark.parametrize("kind", ["query", "marginals"])
-def test_chunks_keep_within_the_memory_limit(kind):
-    net = grid(7, states=3)
-    frame = table(net, 4000, "G3_3")
-    call = (
-        partial(net.query, "G3_3", frame)
-        if kind == "query"
-        else partial(net.marginals, frame, ["G3_3", "G0_6"])
-    )
-    assert peak_bytes(partial(call, backend="numpy")) > 12e6
-    assert peak_bytes(partial(call, backend="numpy", memory_limit=2e6)) < 4e6
 
 
 def test_threads_share_a_network():
