@@ -1,5 +1,6 @@
 """How a posterior probability moves with every CPT entry."""
 
+import functools
 import math
 from collections.abc import Mapping
 from dataclasses import replace
@@ -12,6 +13,7 @@ from tensorbn.engine.semiring import Array
 from tensorbn.errors import EvidenceError, ImpossibleEvidence
 from tensorbn.evidence.encode import Case
 from tensorbn.inference.answer import answer_encoded, encoded, impossible_evidence
+from tensorbn.inference.prune import needed
 from tensorbn.inference.settings import Options
 from tensorbn.inference.tensors import Tensors, of_cpts
 from tensorbn.model.cpt import CPT
@@ -39,29 +41,43 @@ def sensitivity(
     if len(tensors.symbols) > len(cpts):
         tensors = of_cpts(cpts, expanded=cpts)
 
-    def slopes(weights: Array) -> tuple[list[Array], float]:
+    def side(weights: Array) -> tuple[list[Array], float]:
+        """The slopes of the total's logarithm, and that logarithm, with the target's states so weighted."""
         weighted = case._replace(weights={**case.weights, target: weights * case.weights.get(target, 1.0)})
         try:
             return answer_encoded(
                 schema, tensors, Question(slopes=True), weighted, replace(settings, dtype="float64")
             )[:2]
         except ImpossibleEvidence:
-            return [], -math.inf
+            return [np.full(cpt.shape, np.inf) for cpt in cpts.values()], -math.inf
 
-    (first, log_first), (second, log_second) = slopes(chosen), slopes(~chosen)
-    if not first and not second:
+    (first, log_first), (second, log_second) = side(chosen), side(~chosen)
+    if (log_total := np.logaddexp(log_first, log_second)) == -math.inf:
         raise impossible_evidence(schema, case)
-    # An impossible side has no logarithm. With it added to the other, the total is the same, and so
-    # the difference of the two sides' slopes is dp itself.
-    if first and second:
-        scale = math.exp(log_first + log_second - 2 * np.logaddexp(log_first, log_second))
-    else:
-        both, scale = slopes(np.ones(len(chosen)))[0], 1.0
-        first, second = first or both, second or both
-    return {
-        name: _along_rows(scale * (a - b), cpt.values)
-        for (name, cpt), a, b in zip(cpts.items(), first, second)
-    }
+    p, not_p = math.exp(log_first - log_total), math.exp(log_second - log_total)
+    both = functools.cache(lambda: side(np.ones(len(chosen)))[0])
+
+    def derivative(number: int, table: Array) -> Array:
+        a, b = first[number], second[number]
+        slopes = p * not_p * (a - b)
+        if not np.isfinite(slopes).all():
+            # One side is impossible, or so nearly that its slope overflows. Since the slope of the whole is
+            # p a + (1 - p) b, the other side's is enough.
+            whole = both()[number]
+            slopes = np.where(
+                np.isinf(a), not_p * (whole - b), np.where(np.isinf(b), p * (a - whole), slopes)
+            )
+        return _along_rows(slopes, table)
+
+    # For any other table the two sides cancel, but their rounding would not.
+    symbols = tensors.symbols
+    hard, soft = ({symbols[v] for v in given} for given in (case.codes, case.weights))
+    relevant = needed(tensors, Question(symbols[target]), hard | soft, hard.union(tensors.constants))
+    with np.errstate(invalid="ignore"):
+        return {
+            name: derivative(number, cpt.values) if symbols[number] in relevant else np.zeros(cpt.shape)
+            for number, (name, cpt) in enumerate(cpts.items())
+        }
 
 
 def _along_rows(slopes: Array, table: Array) -> Array:
@@ -70,7 +86,7 @@ def _along_rows(slopes: Array, table: Array) -> Array:
     if count == 1:
         return np.zeros_like(slopes)
     rest = _of_others(table)
-    shared = _of_others(table * slopes) / np.where(rest > 0, rest, 1)
+    shared = _of_others(np.where(table > 0, table * slopes, 0)) / np.where(rest > 0, rest, 1)
     return slopes - np.where(rest > 0, shared, _of_others(slopes) / (count - 1))
 
 
