@@ -1,6 +1,7 @@
 """The two kinds of network, and what is particular to each."""
 
 import math
+import os
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 from types import MappingProxyType
@@ -9,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Self, Unpack
 import numpy as np
 from numpy.typing import NDArray
 
-from tensorbn.errors import ModelError
+from tensorbn.errors import EvidenceError, ModelError
 from tensorbn.inference.sensitivity import sensitivity
 from tensorbn.inference.settings import Options, checked
 from tensorbn.inference.tensors import Tensors, of_cpts, of_factors
@@ -52,11 +53,38 @@ class BayesianNetwork(Network):
         )
 
     @classmethod
-    def from_edges(cls, edges: Iterable[tuple[str, str]], data: Any, **settings: Any) -> Self:
-        """A network with these (parent, child) arcs, whose states and tables are learned from a table."""
-        from tensorbn.learning.edges import from_edges
+    def from_edges(
+        cls,
+        edges: Iterable[tuple[str, str]],
+        data: Any,
+        states: Mapping[str, Iterable[str]] | None = None,
+        *,
+        weights: Any = None,
+        prior: Any = 0.0,
+        iterations: int = 100,
+        tolerance: float = 1e-4,
+        restarts: int = 0,
+        seed: Any = 0,
+        **options: Unpack[Options],
+    ) -> Self:
+        """A network with these (parent, child) arcs, whose states and tables are learned from a table.
 
-        return cls._learned(*from_edges(edges, data, **settings))
+        `states` is for variables whose columns do not show them all, and may add some that have no arc.
+        The keywords are those of `fit`.
+        """
+        from tensorbn.learning.edges import start_from_edges
+
+        cpts, data = start_from_edges(edges, data, states, weights, checked(options))
+        return cls._of_checked(cpts).fit(
+            data,
+            weights=weights,
+            prior=prior,
+            iterations=iterations,
+            tolerance=tolerance,
+            restarts=restarts,
+            seed=seed,
+            **options,
+        )
 
     @classmethod
     def from_joint(cls, joint: Factor, order: Iterable[str] | None = None) -> Self:
@@ -65,14 +93,37 @@ class BayesianNetwork(Network):
 
         return cls(factorise(joint, order))
 
-    def fit(self, data: Any, **settings: Any) -> Self:
-        """The same graph, with its tables learned from a table of cases."""
+    def fit(
+        self,
+        data: Any,
+        *,
+        weights: Any = None,
+        prior: Any = 0.0,
+        keep_zeros: bool = False,
+        iterations: int = 100,
+        tolerance: float = 1e-4,
+        restarts: int = 0,
+        seed: Any = 0,
+        **options: Unpack[Options],
+    ) -> Self:
+        """The same graph, with its tables learned from a table of cases: by EM if counting will not do.
+
+        `weights` is a number for each row, or a column's name. `prior` is added to the counts. A run of EM
+        ends after `iterations`, or once an update gains less than `tolerance`.
+        """
         from tensorbn.learning.fit import fit
 
-        return self._learned(*fit(self.cpts, data, **settings))
+        cpts, history = fit(
+            self.cpts, data, weights, prior, keep_zeros, iterations, tolerance, restarts, seed, options
+        )
+        net = type(self)(cpts)
+        vars(net)["history"] = tuple(history)
+        return net
 
     def do(self, interventions: Mapping[str, Any]) -> Self:
         """The network in which these variables are set to these states, whatever their parents do."""
+        if not isinstance(interventions, Mapping):
+            raise EvidenceError("do takes a mapping from each variable to the state that it is set to.")
         cpts = dict(self.cpts)
         for position, state in zip(self._schema.positions(interventions), interventions.values()):
             name, code = self.variables[position], self._schema.states[position].position(state)
@@ -125,11 +176,21 @@ class BayesianNetwork(Network):
         family = (*cpt.parents, cpt.variable)
         return Factor(family, cpt.values, {name: self.states[name] for name in family})
 
-    def draw(self, evidence: Any = None, **settings: Any) -> Any:
-        """A picture of the graph, with each variable's posterior as bars and the evidence marked."""
+    def draw(
+        self,
+        evidence: Any = None,
+        *,
+        variables: Variables | None = None,
+        path: str | os.PathLike[str] | None = None,
+        **options: Unpack[Options],
+    ) -> Any:
+        """A matplotlib figure of the graph, with each variable's posterior as bars and the evidence marked.
+
+        With `variables`, only these are drawn. With `path`, it is also saved, as PNG, SVG or PDF.
+        """
         from tensorbn.plot.networks import draw
 
-        return draw(self, evidence, **settings)
+        return draw(self, evidence, variables=variables, path=path, **options)
 
     def to_pgmpy(self) -> Any:
         """The same network as pgmpy's `DiscreteBayesianNetwork`."""
@@ -142,12 +203,6 @@ class BayesianNetwork(Network):
         from tensorbn.io.peers import to_pyagrum
 
         return to_pyagrum(self.cpts)
-
-    @classmethod
-    def _learned(cls, cpts: Iterable[CPT], history: Iterable[float]) -> Self:
-        net = cls(cpts)
-        vars(net)["history"] = tuple(history)
-        return net
 
     def _name(self, variable: object) -> str:
         return self.variables[self._schema.variables.position(variable)]

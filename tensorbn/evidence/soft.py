@@ -42,7 +42,7 @@ def likelihoods(schema: Schema, likelihood: Any, rows: int | None) -> tuple[Weig
 
 def _checked(name: str, states: Names, values: Any) -> NDArray[np.float64]:
     owner, count = f"The likelihood of {name}", len(states.names)
-    if (labels := _labels(values)) is not None:
+    if (labels := _labels(owner, states, values)) is not None:
         order = [states.position(label) for label in labels]
         if sorted(order) != list(range(count)):
             raise EvidenceError(f"{owner} must name each state ({listed(states.names)}) once.")
@@ -51,14 +51,22 @@ def _checked(name: str, states: Names, values: Any) -> NDArray[np.float64]:
     return _numbers(owner, states, values, transposed=False)
 
 
-def _labels(values: Any) -> list[Any] | None:
+def _labels(owner: str, states: Names, values: Any) -> list[Any] | None:
     """The states that a mapping, a Series or a frame names. pandas' default labels name none."""
     if is_instance(values, "polars", "DataFrame"):
         return list(values.columns)
     if is_instance(values, "pyarrow", "Table"):
         return list(values.column_names)
-    if hasattr(values, "keys") and not is_instance(values.keys(), "pandas", "RangeIndex"):
-        return list(values.keys())
+    if not hasattr(values, "keys"):
+        return None
+    labels = list(values.keys())
+    if not is_instance(values.keys(), "pandas", "RangeIndex") or labels != list(range(len(labels))):
+        return labels
+    if all(map(states.fits, labels)) and any(label not in states.fits(label) for label in labels):
+        raise EvidenceError(
+            f"{owner} has the labels {listed(labels)}, which could be positions or states "
+            f"({listed(states.names)}). Give an array, or label it with the states as text."
+        )
     return None
 
 

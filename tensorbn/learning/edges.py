@@ -10,8 +10,7 @@ import numpy as np
 from tensorbn.errors import EvidenceError, ModelError
 from tensorbn.evidence.headers import match_headers
 from tensorbn.evidence.partitioned import is_partitioned
-from tensorbn.inference.settings import Settings, checked
-from tensorbn.learning.fit import fit
+from tensorbn.inference.settings import Settings
 from tensorbn.learning.rows import table_of
 from tensorbn.learning.states import Found, found_in, joined, states_of
 from tensorbn.model.checks import checked_names, checked_states
@@ -23,25 +22,24 @@ from tensorbn.model.names import Names, shown
 ENTRY_BYTES = 64
 
 
-def from_edges(
+def start_from_edges(
     edges: Iterable[tuple[str, str]],
     data: Any,
-    *,
-    states: Mapping[str, Iterable[str]] | None = None,
-    **settings: Any,
-) -> tuple[list[CPT], list[float]]:
-    """`states` is for variables whose columns do not show them all, and may add some that have no arc."""
+    states: Mapping[str, Iterable[str]] | None,
+    weights: Any,
+    settings: Settings,
+) -> tuple[dict[str, CPT], Any]:
+    """Uniform tables, and the data in a form that can be read again."""
     if not isinstance(states := {} if states is None else states, Mapping):
         raise ModelError("states= must map variables to lists of names.")
     names = checked_names(states, "The variables in states=")
     known: dict[str, Sequence[str]] = {v: checked_states(s, v, 0) for v, s in zip(names, states.values())}
     parents = _parents(edges, known)
-    limits = checked({"ignore": settings.get("ignore", ()), "memory_limit": settings.get("memory_limit")})
     if not is_partitioned(data):
         data, _ = table_of(data)
-    weights = [settings["weights"]] if isinstance(settings.get("weights"), str) else []
-    known |= _shown_states(list(parents), known, data, (*limits.ignore, *weights))
-    return fit(uniform_network(parents, known, limits), data, **settings)
+    unused = (*settings.ignore, weights) if isinstance(weights, str) else settings.ignore
+    known |= _shown_states(list(parents), known, data, unused)
+    return uniform_network(parents, known, settings), data
 
 
 def uniform_network(

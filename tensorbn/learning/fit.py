@@ -2,10 +2,10 @@
 
 import functools
 import itertools
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from numbers import Real
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
@@ -22,24 +22,21 @@ from tensorbn.learning.starts import first_start, random_start
 from tensorbn.model.cpt import CPT
 from tensorbn.model.names import Schema
 
+# The keywords of a query that apply to learning.
+OPTIONS = ("ignore", "nulls", "memory_limit", "max_flops", "backend", "progress")
+
 
 def fit(
     cpts: Mapping[str, CPT],
     data: Any,
-    *,
-    weights: Any = None,
-    prior: Any = 0.0,
-    keep_zeros: bool = False,
-    iterations: int = 100,
-    tolerance: float = 1e-4,
-    restarts: int = 0,
-    seed: Any = 0,
-    ignore: Collection[Any] = (),
-    nulls: Literal["check", "missing"] = "check",
-    memory_limit: float | None = None,
-    max_flops: float | None = None,
-    backend: Literal["auto", "numpy", "jax"] = "auto",
-    progress: bool | None = None,
+    weights: Any,
+    prior: Any,
+    keep_zeros: bool,
+    iterations: int,
+    tolerance: float,
+    restarts: int,
+    seed: Any,
+    options: Options,
 ) -> tuple[list[CPT], list[float]]:
     """The tables that maximise the objective, and its history, which ends with their own.
 
@@ -48,9 +45,9 @@ def fit(
     iterations, restarts = checked_count(iterations, "iterations", 1), checked_count(restarts, "restarts", 0)
     if not (isinstance(tolerance, Real) and tolerance >= 0):
         raise TensorBNError(f"tolerance={tolerance!r} must be a number, 0 or more.")
-    settings = checked(
-        Options(ignore=ignore, nulls=nulls, memory_limit=memory_limit, max_flops=max_flops, backend=backend)
-    )
+    if unknown := options.keys() - set(OPTIONS):
+        raise TypeError(f"fit has no keyword {min(unknown)!r}. Of a query's, it takes {', '.join(OPTIONS)}.")
+    settings = checked(options)
     schema = Schema({name: cpt.states for name, cpt in cpts.items()})
     priors = checked_priors(prior, cpts, schema)
     rows = _rows(schema, data, weights, settings)
@@ -73,7 +70,7 @@ def fit(
     rng, quiet = np.random.default_rng(seed), replace(settings, progress=False)
     tolerance *= min(found.mean_weight, 1)  # or weights that sum to 1 would end a run at once
     others = (random_start(parts, rng) for _ in range(restarts))
-    with progress_bar(None, progress) as advance:
+    with progress_bar(None, settings.progress) as advance:
         runs = (
             _converged(
                 itertools.islice(updates(parts, start, rows, quiet), iterations + 1),

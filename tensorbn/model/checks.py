@@ -30,13 +30,15 @@ def checked_states(states: Iterable[object] | None, variable: str, size: int) ->
 
 
 def checked_numbers(values: ArrayLike, owner: str, may_be_empty: bool = False) -> NDArray[np.float64]:
-    """A private float64 copy of a rectangular table."""
+    """A private float64 copy of a rectangular table. A masked entry is NaN."""
     try:
         table = np.asarray(values).astype(np.float64, order="C", casting="same_kind")
     except (TypeError, ValueError):
         raise ModelError(
             f"{owner}: the table must hold real numbers only, in rows of equal length."
         ) from None
+    if (mask := getattr(values, "mask", None)) is not None and isinstance(values, np.ndarray):
+        table[mask] = np.nan
     if not table.size and not may_be_empty:
         raise ModelError(f"{owner}: the table is empty. Every variable needs at least one state.")
     return table

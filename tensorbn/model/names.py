@@ -63,10 +63,10 @@ class Names:
         return positions
 
     def fits(self, value: object) -> Sequence[int]:
-        """The positions of the names that the value may stand for."""
+        """The positions of the names that the value may stand for. A null stands for none, not for "None"."""
         if isinstance(value, str) and value in self.exact:
             return (self.exact[value],)
-        return self._by_loose.get(_loose(value), ())
+        return () if is_null(value) else self._by_loose.get(_loose(value), ())
 
     def position(self, value: object) -> int:
         fits = self.fits(value)

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from tensorbn.errors import ModelError, TooLarge
-from tensorbn.model.checks import checked_names, checked_numbers
+from tensorbn.model.checks import checked_names, checked_numbers, checked_states
 from tensorbn.model.cpt import CPT
 
 # The largest table that is written out on request: 1 GB.
@@ -112,9 +112,15 @@ class NoisyOr(NoisyMax):
         leak: float = 0.0,
     ) -> None:
         parents = checked_names(parents, f"The parents of {variable}")
-        chances = [checked_numbers(p, variable) for p in _one_each(probabilities, variable, parents, "entry")]
-        rows = [p if p.ndim else np.append(p, 0) for p in chances]
-        leak_row, *links = (np.stack([p, 1 - p], -1) for p in (checked_numbers(leak, variable), *rows))
+        chances = [
+            _checked_chances(p, f"{variable}: the chance that {parent} causes it", 1)
+            for parent, p in zip(parents, _one_each(probabilities, variable, parents, "entry"))
+        ]
+        if len(states := checked_states(states, variable, 2)) != 2:
+            raise ModelError(f"{variable}: a noisy-OR has two states, not {len(states)}. Use NoisyMax.")
+        rows = [_checked_chances(leak, f"{variable}: the leak", 0)]
+        rows += [p if p.ndim else np.append(p, 0) for p in chances]
+        leak_row, *links = (np.stack([p, 1 - p], -1) for p in rows)
         super().__init__(variable, links, parents, states, leak_row)
         if self.states[0].casefold() in ABSENT:
             raise ModelError(
@@ -131,6 +137,16 @@ class NoisyOr(NoisyMax):
                     f"{self.variable}: one number does not say in which state ({', '.join(states)}) {parent} "
                     "is a cause. Give it a list, with a probability for each state."
                 )
+
+
+def _checked_chances(values: ArrayLike, owner: str, axes: int) -> NDArray[np.float64]:
+    chances = checked_numbers(values, owner)
+    if chances.ndim > axes:
+        form = "a number, or a list with one for each state" if axes else "one number"
+        raise ModelError(f"{owner} must be {form}.")
+    if len(bad := chances[~((chances >= 0) & (chances <= 1))]):
+        raise ModelError(f"{owner} is {bad[0]}. A probability must be a number from 0 to 1.")
+    return chances
 
 
 def _one_each(

@@ -97,7 +97,7 @@ def test_true_and_one_stay_apart_and_float32_keeps_its_digits():
     assert understood(net, narrow) == understood(net, narrow.astype("category")) == ["0.1", "1", None]
 
 
-@pytest.mark.parametrize("value", [0, -1, False, "", "?", {"yes"}])
+@pytest.mark.parametrize("value", [0, -1, False, "", "?", {0}])
 def test_no_position_or_marker_is_taken_for_a_state(value):
     for evidence in {"X": value}, {"X": [value]}:
         with pytest.raises(tbn.EvidenceError):

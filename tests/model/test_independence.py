@@ -90,6 +90,27 @@ def test_doing_is_not_seeing():
         net.do({"Alarm": "loud"})
 
 
+@pytest.mark.parametrize(
+    ("interventions", "message"),
+    [
+        ("Alarm", "takes a mapping"),
+        ({"Alram": "true"}, "Did you mean 'Alarm'"),
+        ({"Alarm": {"true", "false"}}, "not a state"),
+        ({"Alarm": "true", "alarm": "false"}, "twice"),
+    ],
+)
+def test_a_bad_intervention(interventions, message):
+    with pytest.raises(tbn.EvidenceError, match=message):
+        tbn.example("burglary").do(interventions)
+
+
+def test_evidence_against_an_intervention_is_impossible():
+    done = tbn.example("burglary").do({"Alarm": "true", "JohnCalls": "false"})
+    assert done.log_probability({"Alarm": "true", "MaryCalls": "true"}) == pytest.approx(np.log(0.7))
+    with pytest.raises(tbn.ImpossibleEvidence):
+        done.query("Burglary", {"JohnCalls": "true"})
+
+
 @pytest.mark.parametrize("seed", range(5))
 def test_an_intervention_divides_the_joint_by_its_table(seed):
     net = random_network(np.random.default_rng(seed), size=5, zeros=0)
