@@ -45,9 +45,10 @@ class CaseFile:
         )
         headers = self.file.schema.names
         try:
+            columns = Names(headers, "column")
             for label in ignore:
-                if label not in headers and not variables.fits(label):
-                    raise EvidenceError(f"--ignore {Names(headers, 'column').complaint(label)}")
+                if not columns.fits(label) and not variables.fits(label):
+                    raise EvidenceError(f"--ignore {columns.complaint(label)}")
             unused = [*ignore, *withheld, *filter(_EARLIER_RESULT.fullmatch, headers)]
             matched = match_headers(variables, headers, unused)
         except EvidenceError as error:

@@ -4,19 +4,18 @@ import click
 
 from tensorbn import CPT, BayesianNetwork, NoisyMax
 from tensorbn.cli.arguments import load
-from tensorbn.cli.options import optimize_option
+from tensorbn.cli.options import optimize_option, optimizer
 from tensorbn.inference.settings import readable
 from tensorbn.planning.plan import counted
-from tensorbn.planning.search import Optimize
 
 
 @click.command()
 @click.argument("model")
 @optimize_option
-def info(model: str, optimize: Optimize | None) -> None:
+def info(model: str, optimize: str | None) -> None:
     """Print a network's size, its cost to contract, and its variables."""
     net = load(model)
-    plan = net.plan(optimize=optimize or "auto", prune=False)
+    plan = net.plan(optimize=optimizer(optimize, model) or "auto", prune=False)
     if isinstance(net, BayesianNetwork):
         parents = net.parents
         arcs, entries = sum(map(len, parents.values())), sum(map(_stored, net.cpts.values()))

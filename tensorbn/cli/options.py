@@ -1,15 +1,18 @@
 """Options that several commands share."""
 
+import csv
 import functools
 import json
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import click
 
-from tensorbn.cli.arguments import memory_limit_option
+from tensorbn.cli.arguments import load, memory_limit_option
+from tensorbn.io.text import extension
 from tensorbn.model.names import Names, Schema
+from tensorbn.planning.search import Optimize
 
 Command = Callable[..., None]
 
@@ -49,8 +52,8 @@ max_flops_option = click.option(
 optimize_option = click.option(
     "--optimize",
     metavar="HOW",
-    callback=lambda _, __, how: [name for name in how.split(",") if name] if how and "," in how else how,
-    help="An optimiser, such as best or min-fill, or an ordering: variables with commas between.",
+    help="An optimiser, such as best or min-fill; an ordering, as variables with commas between; "
+    "or a saved plan's .json file.",
 )
 
 
@@ -59,10 +62,25 @@ def query_options(command: Command) -> Command:
 
     @functools.wraps(command)
     def with_options(**arguments: Any) -> None:
-        options = {name: arguments.pop(name) for name in ("memory_limit", "max_flops", "optimize")}
+        options = {name: arguments.pop(name) for name in ("memory_limit", "max_flops")}
+        options["optimize"] = optimizer(arguments.pop("optimize"), arguments["model"])
         command(**arguments, options={name: value for name, value in options.items() if value is not None})
 
     return memory_limit_option(max_flops_option(optimize_option(with_options)))
+
+
+def optimizer(how: str | None, model: str) -> Optimize | None:
+    """What --optimize stands for."""
+    if how and extension(how)[0] == "json":
+        return load(model).read_plan(how)
+    return names_in(how) if how and "," in how else how
+
+
+def names_in(text: str, variables: Container[str] = ()) -> list[str]:
+    """Names between commas or line ends. As in CSV, one that holds a comma is quoted."""
+    if text in variables:
+        return [text]
+    return [name for row in csv.reader(text.splitlines(), skipinitialspace=True) for name in row if name]
 
 
 def one_case(

@@ -1,12 +1,11 @@
 """`tensorbn orderings`."""
 
-import csv
-from collections.abc import Container
 from pathlib import Path
 
 import click
 
 from tensorbn.cli.arguments import load
+from tensorbn.cli.options import names_in
 from tensorbn.comparison import USUAL, labelled
 from tensorbn.io import plan_json, uai
 from tensorbn.planning.contest import Best
@@ -66,10 +65,10 @@ def orderings(
     if saved:
         plan_json.check_name(saved)
     net = load(model)
-    given = [name for text in observed for name in _names(text, net.states)]
+    given = [name for text in observed for name in names_in(text, net.states)]
     given += uai.read_evidence(evidence, net.states) if evidence else ()
 
-    optimizers = labelled([*(names or USUAL), *(_names(text, net.states) for text in orders)])
+    optimizers = labelled([*(names or USUAL), *(names_in(text, net.states) for text in orders)])
     optimizers |= {str(path): net.read_plan(path) for path in plans}
     if seconds is not None or "best" in optimizers:
         optimizers["best"] = Best(seed=seed) if seconds is None else Best(seconds, seed)
@@ -88,10 +87,3 @@ def orderings(
         save(comparison.plot(), plot)
     if tree:
         save(comparison.plot_tree(), tree)
-
-
-def _names(text: str, variables: Container[str]) -> list[str]:
-    """Names between commas or line ends. As in CSV, one that holds a comma is quoted."""
-    if text in variables:
-        return [text]
-    return [name for row in csv.reader(text.splitlines(), skipinitialspace=True) for name in row if name]

@@ -8,11 +8,15 @@ from tensorbn.model.names import Names, listed, misspelled, shown
 
 def not_ignored(variables: Names, headers: Sequence[object], ignore: Collection[object]) -> list[int]:
     """The headers' positions, less those that `ignore` names, itself or by its variable."""
-    texts, named = set(map(str, ignore)), [variables.fits(label) for label in ignore]
-    dropped = {fits[0] for fits in named if len(fits) == 1}
+    if not ignore:
+        return list(range(len(headers)))
+    columns = Names(list(map(str, headers)), "column")
+    named = [(label, variables.fits(label), columns.fits(str(label))) for label in ignore]
+    dropped = {fits[0] for _, fits, _ in named if len(fits) == 1}
+    texts = {columns.names[columns.position(str(label))] for label, fits, own in named if own and not fits}
+    texts.update(map(str, ignore))
     kept = [i for i, h in enumerate(headers) if str(h) not in texts and dropped.isdisjoint(variables.fits(h))]
-    present = set(map(str, headers))
-    idle = [label for label, fits in zip(ignore, named) if not fits and str(label) not in present]
+    idle = [label for label, fits, own in named if not fits and not own]
     if idle and (slip := misspelled(idle, [str(headers[i]) for i in kept if variables.fits(headers[i])])):
         raise EvidenceError(f"ignore= has {shown(slip[0])}, which names nothing. Did you mean {slip[1]!r}?")
     return kept

@@ -30,6 +30,13 @@ def test_a_misspelled_column_is_an_error_unless_ignored(header):
     assert_allclose(late(table, ignore=[header]), [0.26])
 
 
+def test_an_ignored_header_matches_as_values_do():
+    assert_allclose(late({"Rain": ["true"], "TRAFIC ": ["false"]}, ignore="trafic"), [0.26])
+    assert_allclose(late({"Rain": "true", "DAYS": 7}, ignore="days"), 0.26)
+    with pytest.raises(tbn.EvidenceError, match="could be the column 'DAYS' or 'Days'"):
+        late({"Rain": ["true"], "DAYS": [7], "Days": [7]}, ignore="days")
+
+
 def test_a_lookalike_of_a_variable_that_has_a_column_is_ignored():
     assert_allclose(late({"Traffic": ["true"], "Traffic2": ["false"], "traffic": ["false"]}), [0.3])
 
