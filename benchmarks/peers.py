@@ -4,10 +4,26 @@ import numpy as np
 import pyagrum
 
 AGRUM_ENGINES = (pyagrum.LazyPropagation, pyagrum.VariableElimination)
+AGRUM_FIELD_ENGINE = pyagrum.ShaferShenoyMRFInference
 
 
 def to_agrum(net):
     return net.to_pyagrum()
+
+
+def agrum_field(net):
+    """A Markov network. pyAgrum takes one factor for each set of variables, and its first axis is fastest."""
+    field, merged = pyagrum.MarkovRandomField(), {}
+    for name, states in net.states.items():
+        field.add(pyagrum.LabelizedVariable(name, name, list(states)))
+    for factor in net.factors:
+        key = frozenset(factor.variables)
+        merged[key] = merged[key] * factor if key in merged else factor
+    for factor in filter(lambda factor: factor.variables, merged.values()):
+        table = field.addFactor(list(factor.variables))
+        axes = [factor.variables.index(name) for name in reversed(table.names)]
+        table.fillWith(factor.values.transpose(axes).ravel().tolist())
+    return field
 
 
 def agrum_posterior(engine, target, evidence):

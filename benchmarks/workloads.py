@@ -6,13 +6,30 @@ from pathlib import Path
 
 import numpy as np
 
+import tensorbn as tbn
+from tensorbn.io.uai import read_evidence
+
 # Public data has its own licences, so it is kept outside the project: see docs/benchmarks.md.
 DATA = Path(os.environ.get("TENSORBN_DATA", Path(__file__).parents[2] / "shared"))
-NETWORKS, SEQUENCES = DATA / "networks", DATA / "sequences"
+NETWORKS, SEQUENCES, UAI = DATA / "networks", DATA / "sequences", DATA / "uai"
 
 
 def network_files():
     return {path.name.split(".")[0]: path for path in sorted(NETWORKS.glob("*.bif.gz"))}
+
+
+def uai_problem(path):
+    """The network and its evidence."""
+    net = tbn.read(path)
+    return net, read_evidence(str(path).removesuffix(".gz") + ".evid", net.states)
+
+
+def published_marginals(path):
+    """Every variable's, side by side, or None if there are none."""
+    if not (file := Path(f"{path}.MAR")).exists():
+        return None
+    numbers = map(float, file.read_text().split()[2:])
+    return np.array([next(numbers) for count in numbers for _ in range(int(count))])
 
 
 def sample(net, rows, rng):
