@@ -36,6 +36,13 @@ def span_of(values: Array) -> float:
     return max(-math.log2(smallest), math.log2(max(values.max(), 1.0)) + math.log2(values.size))
 
 
+def normalised(values: Array) -> tuple[Array, float]:
+    """One case's distribution, and the logarithm of the sum. With -inf, the first is meaningless."""
+    # Python's own sum is the quicker for a variable's few states.
+    total = sum(values.tolist()) if values.ndim == 1 and len(values) < 32 else float(values.sum())
+    return (values / total, math.log(total)) if total else (values, -math.inf)
+
+
 class Arithmetic:
     """The state of one run. In `LOG_SUM`, every span is 0."""
 
@@ -70,7 +77,7 @@ class Arithmetic:
         arrays, scopes, spans = zip(*tables)
         span = sum(spans)
         if span > self.limit:
-            arrays, span = self._rescale(tables)
+            arrays, span = self._rescale(tables) if self.batched else self._rescale_case(tables)
         if not self.batched:
             if size <= SMALL and semiring is SUM_PRODUCT:
                 return einsum(arrays, scopes, scope), scope, span
@@ -109,9 +116,8 @@ class Arithmetic:
             values = np.exp(values - shift) if shift > -math.inf else np.zeros(())
         elif self.dtype != "float64":
             values = values.astype(float)
-        # Python's own sum is the quicker for a variable's few states.
-        total = sum(values.tolist()) if values.ndim == 1 and len(values) < 32 else float(values.sum())
-        return (values / total, math.log(total) + shift) if total else (values, -math.inf)
+        values, log_total = normalised(values)
+        return values, log_total + shift
 
     def _dense(self, values: Array, scope: Scope) -> Array:
         if self.slices and isinstance(values, Ragged):
@@ -136,6 +142,23 @@ class Arithmetic:
         if xp is np:
             allowed = float(np.max(depth, where=depth <= allowed, initial=0))
         return arrays, max(allowed, growth)
+
+    def _rescale_case(self, tables: Sequence[Table]) -> tuple[list[Array], float]:
+        """As `_rescale`, in Python's own numbers, which take a tenth of the time of NumPy's scalars."""
+        arrays, depth, growth = [], 0.0, 0.0
+        for values, _, span in tables:
+            if span < self.limit / 16:
+                depth, growth = depth + span, growth + span
+            elif largest := float(values.max()):
+                smallest = float(values.min() or np.where(values, values, largest).min())
+                exponent = max(math.frexp(largest)[1], -int(self.limit))
+                values = values * math.ldexp(1.0, -exponent)
+                self.exponent += exponent
+                depth += exponent - math.frexp(smallest)[1] + 1
+                growth += math.log2(values.size)
+            arrays.append(values)
+        self.unsafe |= depth > self.limit
+        return arrays, max(depth, growth)
 
     def _measure(self, values: Array, scope: Scope) -> tuple[Array, Array, Array, int]:
         """The scaled table; by row, the exponent taken out and the bits down to the least non-zero entry;

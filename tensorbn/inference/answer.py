@@ -70,7 +70,7 @@ def answer_encoded(
             found = [values[0] for values in rows]
     else:
         case = {symbols[variable]: code for variable, code in cases.codes.items()}
-        weights = {symbols[variable]: values for variable, values in cases.weights.items()}
+        weights = {symbols[v]: values for v, values in cases.weights.items()} if cases.weights else {}
         chances = {} if uniforms is None else dict(zip(question.decided, uniforms[..., 0]))
         found, log_total = answer_case(tensors, question, case, settings, weights, chances)
     if log_total == -math.inf and any(question):

@@ -2,18 +2,22 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 from types import MappingProxyType
 
+from tensorbn.engine.arithmetic import normalised
+from tensorbn.engine.products import einsum
 from tensorbn.engine.question import Question
 from tensorbn.engine.semiring import Array
 from tensorbn.inference.contraction import IMPOSSIBLE, Answer, contract_case
 from tensorbn.inference.planner import case_plan
 from tensorbn.inference.prune import ancestral, constraints, needed
-from tensorbn.inference.settings import Settings
+from tensorbn.inference.settings import DEFAULTS, Settings
 from tensorbn.inference.slicer import Slicer
 from tensorbn.inference.slices import in_slices, is_affordable
 from tensorbn.inference.tensors import Tensors, operand
 from tensorbn.inference.ties import handicapped
+from tensorbn.planning.plan import Scope
 
 # An array for each of some variables.
 Arrays = Mapping[str, Array]
@@ -31,17 +35,24 @@ def answer_case(
     uniforms: Arrays = _NONE,
 ) -> Answer:
     """`weights` is the soft evidence. Slopes are given for every table of the network."""
+    output = question.output
+    plain = output and settings is DEFAULTS and not weights
+    if plain and tensors.joint is not None and evidence.keys().isdisjoint(output):
+        return _from_joint(tensors, tensors.joint, output, evidence)
     operands = handicapped(tensors, question.decided).operands if question.ranks else tensors.operands
-    soft = {f"~{v}": operand(vector, v) for v, vector in weights.items()}
-    slicer = Slicer(tensors, {**operands, **soft} if soft else operands, evidence)
-    informed = [*evidence, *weights] if soft else evidence
+    informed: Iterable[str] = evidence
+    widest = tensors.widest_span
+    if weights:
+        soft = {f"~{v}": operand(vector, v) for v, vector in weights.items()}
+        operands, informed = {**operands, **soft}, [*evidence, *weights]
+        widest = max(widest, *[table.span for table in soft.values()])
+    slicer = Slicer(tensors, operands, evidence)
     kept = needed(tensors, question, informed, slicer.fixed)
     keys, doubtful = sorted(kept), []
     if not tensors.with_zeros <= kept:
-        doubtful = constraints(tensors, informed, kept, slicer.has_zero)
-    for key, v in zip(soft, weights):
-        (keys if tensors.own_table(v) in kept else doubtful).append(key)
-    widest = max([tensors.widest_span, *[table.span for table in soft.values()]])
+        doubtful = constraints(tensors, informed, kept, partial(_has_zero, slicer, set(slicer.fixed)))
+    for v in weights:
+        (keys if tensors.own_table(v) in kept else doubtful).append(f"~{v}")
 
     if doubtful:
         tables = slicer.tables(doubtful)
@@ -53,7 +64,8 @@ def answer_case(
         if log_total == -math.inf:
             return IMPOSSIBLE
 
-    tables, free = slicer.tables(keys), question.without(slicer.symbols)
+    tables = slicer.tables(keys)
+    free = question if output and slicer.fixed.keys().isdisjoint(output) else question.without(slicer.symbols)
     plan = case_plan(tensors, tables, free, settings.optimize)
     if is_affordable(plan, free, settings):
         found, log_total = contract_case(plan, tables, free, uniforms, settings.dtype, widest)
@@ -69,7 +81,19 @@ def answer_case(
         found, log_total = in_slices(slicer, keys, plan, free, uniforms, settings, widest)
     if log_total == -math.inf:
         return IMPOSSIBLE
-    return _restored(slicer, keys, question, free, found, settings), log_total
+    return found if free is question else _restored(slicer, keys, question, free, found, settings), log_total
+
+
+def _from_joint(tensors: Tensors, joint: Array, output: Scope, evidence: Mapping[str, int]) -> Answer:
+    index = tuple({**tensors.whole_axes, **evidence}.values())
+    scope = "".join([v for v in tensors.symbols if v not in evidence])
+    values, log_total = normalised(einsum([joint[index]], [scope], output))
+    return ([values], log_total) if log_total > -math.inf else IMPOSSIBLE
+
+
+def _has_zero(slicer: Slicer, fixed: set[str], table: str) -> bool:
+    """Of a table that has one before it is sliced."""
+    return fixed.isdisjoint(slicer.tensors.members[table]) or slicer.has_zero(table)
 
 
 def _core_flops(slicer: Slicer, informed: Iterable[str]) -> float:

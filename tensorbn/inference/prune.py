@@ -1,22 +1,24 @@
 """Which tables a question needs."""
 
-from collections.abc import Callable, Collection, Container, Iterable
+from collections.abc import Callable, Collection, Iterable
 
 from tensorbn.engine.question import Question
 from tensorbn.inference.tensors import Tensors
+
+# Both searches take a whole frontier in each operation on sets, which keeps them out of the interpreter.
+_union = set[str]().union
 
 
 def ancestral(tensors: Tensors, variables: Iterable[str]) -> set[str]:
     """The variables and their ancestors. Every other table sums to 1."""
     found = set(variables)
-    frontier, scope = found, tensors.scopes.__getitem__
-    while frontier:
-        frontier = set("".join(map(scope, frontier))) - found
+    frontier, members = found, tensors.members.__getitem__
+    while frontier := _union(*map(members, frontier)) - found:
         found |= frontier
     return found
 
 
-def needed(tensors: Tensors, question: Question, evidence: Iterable[str], sliced: Container[str]) -> set[str]:
+def needed(tensors: Tensors, question: Question, evidence: Iterable[str], sliced: Iterable[str]) -> set[str]:
     """The tables that a posterior depends on; for any other question, those that its total does.
 
     `evidence` has each variable that some row observes. Only those in `sliced`, which every row observes,
@@ -27,18 +29,14 @@ def needed(tensors: Tensors, question: Question, evidence: Iterable[str], sliced
     candidates = ancestral(tensors, involved) if tensors.directed else set(tensors.scopes)
     if question.total or not targets:
         return candidates
-    holders, scopes = tensors.holders, tensors.scopes
-    reached = [v for v in dict.fromkeys(targets) if v not in sliced]
-    seen, unreached = set(reached), candidates.copy()
-    for variable in reached:
-        for table in holders[variable]:
-            if table in unreached:
-                unreached.remove(table)
-                for v in scopes[table]:
-                    if v not in seen and v not in sliced:
-                        seen.add(v)
-                        reached.append(v)
-    return candidates - unreached
+    holders, members = tensors.holders.__getitem__, tensors.members.__getitem__
+    kept, seen, frontier = set[str](), set(sliced), set(targets)
+    while frontier := frontier - seen:
+        seen |= frontier
+        tables = candidates.intersection(_union(*map(holders, frontier))) - kept
+        kept |= tables
+        frontier = _union(*map(members, tables))
+    return kept
 
 
 def constraints(
@@ -52,12 +50,12 @@ def constraints(
     suspects = tensors.with_zeros.difference(kept)
     pending = sorted(suspects.intersection(evidence) if tensors.directed else suspects)
     suspects.difference_update(pending)
-    found = []
+    found, members = [], tensors.members
     for table in pending:
         if has_zero(table):
             found.append(table)
-            for v in tensors.scopes[table]:
+            for v in members[table]:
                 if v in suspects:
                     suspects.remove(v)
                     pending.append(v)
-    return found
+    return sorted(found)

@@ -1,5 +1,7 @@
 """The keywords that every query takes."""
 
+import functools
+import time
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from numbers import Integral, Real
@@ -17,6 +19,8 @@ from tensorbn.planning.search import Optimize
 MEMORY_SHARE = 0.5
 # A need this small is granted without the time that it takes to ask the system.
 TRIVIAL_BYTES = 2**26
+# So is a need of this share of what was free within the last second.
+MODEST_SHARE = 0.05
 # For one case: a few minutes. Nobody should wait longer without having asked to.
 MAX_FLOPS = 2e11
 
@@ -51,7 +55,9 @@ class Settings:
         """As many of the wanted bytes as a query may use."""
         if self.memory_limit is not None:
             return int(min(wanted, self.memory_limit))
-        return wanted if wanted <= TRIVIAL_BYTES else min(wanted, int(available_bytes() * MEMORY_SHARE))
+        if wanted <= TRIVIAL_BYTES or wanted <= MODEST_SHARE * _available_during(int(time.monotonic())):
+            return wanted
+        return min(wanted, int(available_bytes() * MEMORY_SHARE))
 
     def require(self, needed: int, what: str) -> None:
         if (limit := self.allowance(needed)) < needed:
@@ -62,6 +68,11 @@ class Settings:
 
 
 DEFAULTS = Settings()
+
+
+@functools.lru_cache(maxsize=1)
+def _available_during(second: int) -> int:
+    return available_bytes()
 
 
 def readable(size: int) -> str:

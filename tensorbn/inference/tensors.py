@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tensorbn.engine.arithmetic import span_of
+from tensorbn.engine.arithmetic import SPAN_LIMITS, span_of
+from tensorbn.engine.kernel import aligned
 from tensorbn.engine.semiring import Array
 from tensorbn.inference.cache import Cache
 from tensorbn.inference.implied import Rule, rules_of
@@ -29,6 +30,8 @@ CACHED_STEPS = 20_000
 CACHED_BYTES = 2**28
 # A noisy-MAX table of up to this many entries is quicker to use written out than as a chain of steps.
 EXPANDED_ENTRIES = 512
+# Summing a joint of up to this many entries is quicker than finding out which tables a query needs.
+JOINT_ENTRIES = 2**12
 
 
 class Operand(NamedTuple):
@@ -60,6 +63,7 @@ class Tensors:
         symbol = dict(zip(sizes, self.symbols))
         keys = self.symbols if directed else [f"{number:09}" for number in range(len(tables))]
         self.scopes = {key: "".join([symbol[v] for v in axes]) for key, (_, axes) in zip(keys, tables)}
+        self.members = {key: frozenset([symbol[v] for v in axes]) for key, (_, axes) in zip(keys, tables)}
         self.auxiliary = frozenset(map(symbol.__getitem__, auxiliary))
         self.tables = tuple(self.scopes.values())
         self.operands = {key: operand(table[0], self.scopes[key]) for key, table in zip(keys, tables)}
@@ -87,6 +91,16 @@ class Tensors:
 
     def einsum(self, inputs: Iterable[Scope], output: Scope) -> Einsum:
         return Einsum(tuple(inputs), output, self.sizes, self.names, self.auxiliary, self.tables)
+
+    @cached_property
+    def joint(self) -> Array | None:
+        """The product of the tables, with an axis for each symbol, if it is small and cannot underflow."""
+        if len(self.symbols) > len(string.ascii_letters) or math.prod(self.sizes.values()) > JOINT_ENTRIES:
+            return None
+        if sum(table.span for table in self.operands.values()) > SPAN_LIMITS["float64"]:
+            return None
+        axes = "".join(self.symbols)
+        return math.prod(aligned(values, scope, axes) for values, scope, *_ in self.operands.values())
 
     @cached_property
     def rules(self) -> Mapping[str, list[Rule]]:
