@@ -22,6 +22,7 @@ SUITES = {
     "paths": ("paths", "run"),
     "learning": ("learning", "run"),
     "uai": ("uai", "run"),
+    "generated": ("generated", "run"),
     "reading": ("reading", "run"),
     "chains": ("chains", "shapes"),
     "sequences": ("chains", "real"),

@@ -22,7 +22,7 @@ def posterior(files, seed):
 def _posterior(name, net, rng):
     asked = workloads.questions(net, POSTERIORS + 1, rng)
     first, ours, answers = each_timed(lambda target, evidence: net.query(target, evidence).values, asked)
-    model = peers.to_agrum(net)
+    model = net.to_pyagrum()
     rivals = [partial(peers.agrum_posterior, engine(model)) for engine in peers.AGRUM_ENGINES]
     if len(net.variables) <= PGMPY_VARIABLES:
         rivals.append(partial(peers.pgmpy_posterior, peers.pgmpy_engine(net)))
@@ -59,7 +59,7 @@ def _marginals(name, net, rng):
         return [found[v].values for v in variables]
 
     first, ours, answers = each_timed(unobserved, asked)
-    model = peers.to_agrum(net)
+    model = net.to_pyagrum()
     _, seconds, theirs = each_timed(partial(peers.agrum_marginals, peers.AGRUM_ENGINES[0](model)), asked)
     check_agreement(map(np.concatenate, answers), map(np.concatenate, theirs), name)
     line(name, *map(duration, (first, ours, seconds)), ratio(seconds / ours))

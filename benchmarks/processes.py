@@ -1,6 +1,8 @@
 """What only a fresh process shows: the very first call, and the command line's time and memory."""
 
+import gzip
 import multiprocessing
+import os
 import statistics
 import subprocess
 import sys
@@ -22,6 +24,12 @@ from benchmarks.tables import agrum_per_row
 
 TARGET, FIRST_ROWS, PROCESSES = "HYPOVOLEMIA", 1_000, 5
 MILLION = 1_000_000
+AGRUM_SCRIPT = f"""
+import sys, pyagrum
+engine = pyagrum.LazyPropagation(pyagrum.loadBN(sys.argv[1]))
+engine.setEvidence({{"BP": "LOW"}})
+print(*engine.posterior("{TARGET}").tolist())
+"""
 
 
 def _first_call(path, frame):
@@ -50,23 +58,54 @@ def first_call(files, seed):
     )
 
 
-def _command(*arguments):
-    """Seconds, and the most resident memory seen."""
+def _python(*arguments, env=None):
+    """Seconds, the most resident memory seen, and what was printed."""
     start, peak = time.perf_counter(), 0
-    with psutil.Popen(
-        [sys.executable, "-m", "tensorbn", *map(str, arguments)], stdout=subprocess.DEVNULL
-    ) as process:
+    command = [sys.executable, *map(str, arguments)]
+    with psutil.Popen(command, stdout=subprocess.PIPE, text=True, env=env) as process:
         while process.poll() is None:
             peak = max(peak, process.memory_info().rss)
-            time.sleep(0.005)
+            time.sleep(0.002)
+        seconds, printed = time.perf_counter() - start, process.stdout.read()
     if process.returncode:
-        raise RuntimeError(f"tensorbn {arguments[0]} failed")
-    return time.perf_counter() - start, peak
+        raise RuntimeError(f"python {arguments} failed")
+    return seconds, peak, printed
+
+
+def _start_up(path):
+    with tempfile.TemporaryDirectory() as folder:
+        model = Path(folder, "alarm.bif")  # pyAgrum reads no .gz
+        model.write_bytes(gzip.decompress(path.read_bytes()))
+        commands = [
+            ("-c", "import numpy"),
+            ("-c", "import tensorbn"),
+            ("-c", "import pyagrum"),
+            ("-m", "tensorbn", "query", model, TARGET, "--given", "BP=LOW"),
+            ("-c", AGRUM_SCRIPT, model),
+        ]
+        # A first round leaves every package's bytecode, as installing does.
+        env = os.environ | {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": folder}
+        rounds = [[_python(*command, env=env) for command in commands] for _ in range(PROCESSES + 1)]
+    runs = list(zip(*rounds[1:]))
+    bare, *seconds = (statistics.median(run[0] for run in each) for each in runs)
+    ours, theirs = (float(each[0][2].split()[-1]) for each in runs[3:])
+    np.testing.assert_allclose(ours, theirs, rtol=1e-6)  # pyAgrum reads BIF in single precision
+    heading("Starting up", "work", "tensorbn", "pyAgrum", "ratio")
+    for label, ours, theirs in (
+        (
+            f"the import, beyond the {duration(bare)} of Python and NumPy",
+            seconds[0] - bare,
+            seconds[1] - bare,
+        ),
+        ("`query` on alarm, the whole process", *seconds[2:]),
+    ):
+        line(label, duration(ours), duration(theirs), ratio(theirs / ours))
 
 
 def command_line(files, seed):
     if "alarm" not in files:
         return
+    _start_up(files["alarm"])
     net = tbn.read(files["alarm"])
     frame = workloads.frame(net, MILLION, np.random.default_rng(seed), without=TARGET)
     expected = net.query(TARGET, frame, backend="numpy").values[:, 0]
@@ -74,7 +113,7 @@ def command_line(files, seed):
     heading("The command line: alarm", "command", "whole process", "peak memory")
 
     def report(label, *arguments):
-        seconds, peak = _command(*arguments)
+        seconds, peak, _ = _python("-m", "tensorbn", *arguments)
         line(label, duration(seconds), f"{peak / 1e6:,.0f} MB")
 
     report("`query`", "query", files["alarm"], TARGET, "--given", "BP=LOW")

@@ -1,7 +1,9 @@
 """The `tensorbn` command."""
 
+import atexit
 import errno
-import importlib.util
+import gc
+import importlib
 from typing import Any
 
 import click
@@ -14,7 +16,7 @@ COMMANDS = ("query", "score", "mpe", "fit", "decode", "orderings", "solve", "inf
 
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return [name for name in COMMANDS if importlib.util.find_spec(f"tensorbn.cli.{name}")]
+        return list(COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> Any:
         if cmd_name not in COMMANDS:
@@ -42,3 +44,5 @@ def main() -> None:
 
     A network's MODEL is a model file, gzipped or not, or an example: burglary, traffic, weather or dentist.
     """
+    # Python's last search for cycles, through every module, takes longer than a small query.
+    atexit.register(gc.freeze)
