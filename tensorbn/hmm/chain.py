@@ -18,16 +18,29 @@ import numpy as np
 from tensorbn.engine.arithmetic import SPAN_LIMITS
 from tensorbn.engine.kernel import pinned
 from tensorbn.engine.semiring import LOG_SUM, MAX_SUM, SUM_PRODUCT, Array, Semiring
-from tensorbn.hmm.links import BLOCK, Links, advance, logarithm
+from tensorbn.hmm.links import BLOCK, UNROLLED, Links, advance, logarithm
 
 # Called as `jax.lax.scan` is, on (step, carry, inputs, reverse=).
 Loop = Callable[..., tuple[Any, Any]]
+# Choosing among this many columns by comparisons, which vectorise, is quicker than looking them up.
+FEW_COLUMNS = 8
 
 
 def safe_floor(dtype: Any) -> float:
     """If every transition has this much probability, whatever underflows in a scaled sweep cannot matter:
     each state is refilled at the next step with far more than it lost."""
     return float(2.0 ** -(SPAN_LIMITS[jnp.dtype(dtype).name] / 4))
+
+
+def columns(table: Array, codes: Array) -> Array:
+    """`table[:, codes]`, for codes that are known to be in range."""
+    if table.shape[1] > FEW_COLUMNS:
+        unsigned = codes.astype(f"u{codes.dtype.itemsize}")  # so that none is checked for being negative
+        return pinned(jnp, jnp.take(table, unsigned, axis=1, mode="clip"))
+    chosen = jnp.broadcast_to(table[:, :1], (len(table), len(codes)))
+    for code in range(1, table.shape[1]):
+        chosen = jnp.where(codes == code, table[:, code, None], chosen)
+    return chosen
 
 
 class Lanes(NamedTuple):
@@ -39,7 +52,7 @@ class Lanes(NamedTuple):
     loop: Loop
 
     def evidence(self, cell: Array) -> Array:
-        return cell if self.table is None else pinned(jnp, jnp.take(self.table, cell, axis=1, mode="clip"))
+        return cell if self.table is None else columns(self.table, cell)
 
 
 class Sweep(NamedTuple):
@@ -105,8 +118,8 @@ def sweep(
     bits = jnp.int64 if numbers.bits == 64 else jnp.int32
     opens_at = jnp.where(joined, -1, lanes.lengths - 1 if reverse else 0)
 
-    def step(carry: tuple[Array, Array, Array], inputs: Any) -> tuple[Any, Any]:
-        (previous, exponents, unsafe), (t, cell, more) = carry, inputs
+    def step(carry: tuple[Array, Array], inputs: Any) -> tuple[Any, Any]:
+        (previous, tally), (t, cell, more) = carry, inputs
         active, evidence = t < lanes.lengths, lanes.evidence(cell)
         predicted = jnp.where(t == opens_at, opening[:, None], advance(semiring, links, previous))
         vector = pinned(jnp, getattr(jnp, semiring.times)(predicted, evidence))
@@ -121,28 +134,26 @@ def sweep(
                 (2 * numbers.maxexp - 2 - biased) << numbers.nmant, total.dtype
             )
             vector, scale = vector * inverse, None
-            exponents += jnp.where(active, biased - (numbers.maxexp - 1), 0)
-            unsafe |= active & risk
+            # The risk shares the exponents' array, as its lowest bit: XLA runs up to eight operations in a
+            # plain loop, and more through a scheduler that costs as much as they do.
+            tally = jnp.where(active, (tally + 2 * (biased - (numbers.maxexp - 1))) | risk, tally)
         elif semiring is MAX_SUM and numbers.bits == 64 and lanes.table is not None:
             scale = None  # a table's logarithms are bounded, so float64 has digits to spare
         else:
             scale = jax.lax.stop_gradient(over_states("maximum", vector))
             scale = jnp.where(active & (scale > -math.inf), scale, 0)
             vector = vector - scale
-        return (jnp.where(active, vector, previous), exponents, unsafe), (
-            scale,
-            keep(predicted, vector, more),
-        )
+        return (jnp.where(active, vector, previous), tally), (scale, keep(predicted, vector, more))
 
-    start = incoming, jnp.zeros(len(joined), bits), jnp.zeros(len(joined), bool)
+    start = incoming, jnp.zeros(len(joined), bits)
     inputs = jnp.arange(len(lanes.cells), dtype=jnp.int32), lanes.cells, extra
-    (last, exponents, unsafe), (scales, kept) = lanes.loop(step, start, inputs, reverse=reverse)
-    log_scale = exponents.astype(float) * math.log(2) if scales is None else over_time(scales)
+    (last, tally), (scales, kept) = lanes.loop(step, start, inputs, reverse=reverse)
+    log_scale = (tally >> 1).astype(float) * math.log(2) if scales is None else over_time(scales)
     if semiring is MAX_SUM:
         peak = jax.lax.stop_gradient(over_states("maximum", last))
         peak = jnp.where(peak > -math.inf, peak, 0)
         last, log_scale = last - peak, log_scale + peak
-    return Sweep(last, log_scale, unsafe, kept)
+    return Sweep(last, log_scale, tally & 1 == 1, kept)
 
 
 def over_time(terms: Array) -> Array:
@@ -172,14 +183,14 @@ def traceback(weights: Array, scores: Array, lanes: Lanes, following: Array) -> 
     end, or -1. One argmax a step here is far cheaper than keeping K of them on the way forward.
     """
     count = len(weights)
-    columns = jnp.concatenate([weights, jnp.zeros((count, 1), weights.dtype)], axis=1)
+    ways = jnp.concatenate([weights, jnp.zeros((count, 1), weights.dtype)], axis=1)
 
     def step(later: Array, inputs: tuple[Array, Array]) -> tuple[Array, Array]:
         t, vector = inputs
-        if count > 2 * BLOCK:
-            state = jnp.argmax(vector.T + jnp.take(columns.T, later, axis=0, mode="clip"), axis=1)
+        if count > UNROLLED:
+            state = jnp.argmax(vector.T + jnp.take(ways.T, later, axis=0, mode="clip"), axis=1)
         else:
-            totals = vector + pinned(jnp, jnp.take(columns, later, axis=1, mode="clip"))
+            totals = vector + columns(ways, later)
             state, best = jnp.zeros_like(later), totals[0]
             for i in range(1, count):
                 state, best = jnp.where(totals[i] > best, i, state), jnp.maximum(best, totals[i])

@@ -16,7 +16,7 @@ from tensorbn.engine.semiring import LOG_SUM, MAX_SUM, SUM_PRODUCT, Array, Semir
 from tensorbn.errors import ModelError
 from tensorbn.hmm.chain import Lanes, safe_floor, sweep
 from tensorbn.hmm.links import Links, logarithm
-from tensorbn.hmm.recurrences import Chain, Edges, Task, Window, run
+from tensorbn.hmm.recurrences import Chain, Task, Window, run
 
 
 class Filtered(NamedTuple):
@@ -114,15 +114,7 @@ def _window(
     if semiring is not SUM_PRODUCT:
         initial, transition = logarithm(initial), logarithm(transition)
     chain = Chain(initial, transition, Links(transition, transition.T), Links(transition.T, transition))
-    nothing, never = jnp.zeros(cells.shape[1:], cells.dtype), jnp.zeros(len(lengths), bool)
-    return run(
-        task,
-        semiring,
-        False,
-        chain,
-        Lanes(cells, None, lengths, jax.lax.scan),
-        Edges(nothing, never, nothing, never),
-    )
+    return run(task, semiring, False, chain, Lanes(cells, None, lengths, jax.lax.scan), None)
 
 
 @jax.custom_jvp

@@ -15,7 +15,7 @@ from tensorbn.engine.kernel import pinned
 from tensorbn.engine.semiring import LOG_SUM, SUM_PRODUCT, Array, Semiring
 
 # Up to this many terms are written out, and XLA fuses them into one vectorised loop. More go in blocks.
-UNROLLED, BLOCK = 40, 16
+UNROLLED, BLOCK = 64, 16
 # Beyond this many states, a matrix product beats the terms written out.
 PRODUCT_STATES = 12
 # Sparse storage pays if it leaves this share of the terms, or less.
@@ -98,7 +98,7 @@ def _fold(links: Links, vector: Array, plus: Operation, times: Operation, zero: 
 
     origins = vector if links.sources is None else links.sources
     if len(weights) <= UNROLLED:
-        return pinned(jnp, block(weights, origins))
+        return block(weights, origins)
     whole = len(weights) // BLOCK * BLOCK
     total = jnp.full((weights.shape[1], vector.shape[1]), zero, vector.dtype)
     if whole < len(weights):

@@ -158,7 +158,7 @@ class HMM:
         """The next `steps` states and observations. With nothing observed, the first of them is `initial`."""
         _check_at_least(steps, 0, "steps")
         sequences = self._encode([] if obs is None else obs, lengths, unknown)
-        solution = self._solver("score", sequences)[0]
+        solution = self._solver("score", sequences, with_last=True)[0]
         impossible = _impossible(sequences, solution.scores, stacklevel=3)
         belief = np.where(
             sequences.lengths[:, None] > 0, np.exp(solution.last.T) @ self.transition, self.initial

@@ -39,15 +39,25 @@ class Window(NamedTuple):
     """The results, and what is passed on. Lanes are the last axis."""
 
     score: Array  # what the window adds to the log-likelihood, or to the best path's score
-    last: Array
-    first: Array  # None unless the task also runs backwards
     unsafe: Array
+    last: Array  # None if nothing was passed in
+    first: Array  # None also unless the task runs backwards
     steps: Array  # (steps, lanes) states, or (steps, states, lanes), or None
     transitions: Array  # for "expect": (from, to), summed over the lanes
 
 
-def run(task: Task, semiring: Semiring, watch: bool, chain: Chain, lanes: Lanes, edges: Edges) -> Window:
-    """With no table, `lanes.cells` are log-likelihoods, and 0 past each lane's length."""
+def run(
+    task: Task, semiring: Semiring, watch: bool, chain: Chain, lanes: Lanes, edges: Edges | None
+) -> Window:
+    """With no table, `lanes.cells` are log-likelihoods, and 0 past each lane's length.
+
+    With no `edges`, each lane is a whole sequence.
+    """
+    if edges is None:
+        never = jnp.zeros(len(lanes.lengths), bool)
+        nothing = jnp.zeros((len(chain.initial), len(never)), chain.initial.dtype)
+        window = run(task, semiring, watch, chain, lanes, Edges(nothing, never, nothing, never))
+        return window._replace(last=None, first=None)
     scaled = semiring is SUM_PRODUCT
     times = getattr(jnp, semiring.times)
 
@@ -84,7 +94,7 @@ def run(task: Task, semiring: Semiring, watch: bool, chain: Chain, lanes: Lanes,
     )
     total = over_states("maximum", ahead.last) if semiring is MAX_SUM else normalised(semiring, ahead.last)[1]
     score = jnp.where(lanes.lengths > 0, shift + ahead.log_scale + total, 0)
-    window = Window(score, passed_on(ahead.last), None, ahead.unsafe, ahead.kept, None)
+    window = Window(score, ahead.unsafe, passed_on(ahead.last), None, ahead.kept, None)
     if task == "decode":
         following = jnp.where(edges.has_after, edges.after.argmax(0), -1)
         states = traceback(chain.matrix, ahead.kept, lanes, following)

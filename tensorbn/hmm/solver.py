@@ -29,26 +29,26 @@ class Solver:
             )
         return self._runners[semiring, dtype]
 
-    def __call__(self, task: Task, sequences: Sequences, dtype: str = "float64") -> tuple[Solution, Array]:
+    def __call__(
+        self, task: Task, sequences: Sequences, dtype: str = "float64", with_last: bool = False
+    ) -> tuple[Solution, Array]:
         """Also gives the results for each step, the sequences end to end."""
         data, starts, lengths = sequences.data, sequences.starts, sequences.lengths
         out: Array = None
-        if task != "score":
-            out = (
-                np.empty(len(data), np.int32)
-                if task == "decode"
-                else np.empty((len(data), len(self.initial)))
-            )
-        if task == "decode" or not self._scalable(dtype):
-            return solve(
-                self.runner(MAX_SUM if task == "decode" else LOG_SUM, dtype), task, data, starts, lengths, out
-            ), out
-        solution = solve(self.runner(SUM_PRODUCT, dtype), task, data, starts, lengths, out)
-        if solution.unsafe.any():
+        if task == "decode":
+            out = np.empty(len(data), np.int32)
+        elif task != "score":
+            out = np.empty((len(data), len(self.initial)))
+        semiring = MAX_SUM if task == "decode" else SUM_PRODUCT if self._scalable(dtype) else LOG_SUM
+        solution = solve(self.runner(semiring, dtype), task, data, starts, lengths, out, None, with_last)
+        if semiring is SUM_PRODUCT and solution.unsafe.any():
             # Expected transitions are not kept by sequence, so they are all counted again.
             again = solution.unsafe | (task == "expect")
-            exact = solve(self.runner(LOG_SUM, dtype), task, data, starts[again], lengths[again], out)
-            solution.scores[again], solution.last[:, again] = exact.scores, exact.last
+            runner = self.runner(LOG_SUM, dtype)
+            exact = solve(runner, task, data, starts[again], lengths[again], out, None, with_last)
+            solution.scores[again] = exact.scores
+            if with_last:
+                solution.last[:, again] = exact.last
             solution = solution._replace(transitions=exact.transitions)
         return solution, out
 

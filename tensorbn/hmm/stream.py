@@ -55,7 +55,7 @@ class Stream:
         filtered, vectors = np.empty((2, len(data), count))
         spans = sequences.starts, sequences.lengths
         solution = solve(
-            self._solver.runner(LOG_SUM, "float64"), "filter", data, *spans, filtered, self._filtered
+            self._solver.runner(LOG_SUM, "float64"), "filter", data, *spans, filtered, self._filtered, True
         )
         if solution.scores[0] == -np.inf:
             raise ImpossibleEvidence(
@@ -67,7 +67,9 @@ class Stream:
         )
         if not self._decode:
             return Update(filtered, np.empty(0, np.int32))
-        best = solve(self._solver.runner(MAX_SUM, "float64"), "vectors", data, *spans, vectors, self._best)
+        best = solve(
+            self._solver.runner(MAX_SUM, "float64"), "vectors", data, *spans, vectors, self._best, True
+        )
         earlier = np.vstack([vectors[0] if self._best is None else self._best, vectors[:-1]])
         for block in np.array_split(earlier, -(-earlier.size * count // BLOCK_ENTRIES)):
             self._pointers.extend((block[:, :, None] + self._weights).argmax(axis=1).astype(np.int32))

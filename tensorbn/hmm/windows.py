@@ -10,16 +10,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tensorbn.engine import devices
 from tensorbn.engine.semiring import MAX_SUM, Array
 from tensorbn.hmm.emissions import Categorical
 from tensorbn.hmm.recurrences import Edges, Task, Window
-from tensorbn.hmm.tiles import FEWEST_LANES, VECTOR_LANES, Runner, Spans
+from tensorbn.hmm.shapes import FEWEST_LANES, OVERHEAD_SHARE, VECTOR_LANES, power_of_two
+from tensorbn.hmm.tiles import LONGEST_MEMORY, Runner, Spans
 
 # A shorter window would be mostly run-up.
 SHORTEST_WINDOW = 256
 # A window is at least this many times its run-up.
 RUN_UPS = 4
+# Where evidence does not make a chain forget in this many steps, running the windows again is as cheap.
+LONGEST_RUN_UP = 256
 # Logarithms that differ by this many roundings are the same.
 ROUNDINGS = 2000
 
@@ -28,7 +30,7 @@ class Solution(NamedTuple):
     """For each sequence, on the last axis."""
 
     scores: Array
-    last: Array  # the logarithm of the final forward vector
+    last: Array  # the logarithm of the final forward vector, if it was asked for
     unsafe: Array
     transitions: Array  # for "expect", of all the sequences together
 
@@ -41,51 +43,60 @@ def solve(
     lengths: Array,
     out: Array | None,
     before: Array | None = None,
+    with_last: bool = False,
 ) -> Solution:
     """`before` is a forward vector for every sequence to go on from, in place of the initial distribution."""
     size = _window_size(runner, lengths)
-    parts = np.maximum(-(-lengths // size), 1)
+    if size is None and before is None and not with_last:
+        window = runner(task, data, Spans(starts, lengths), out)
+        return Solution(window.score, None, window.unsafe, window.transitions)
+    parts = np.maximum(-(-lengths // size), 1) if size else np.ones_like(lengths)
     ends = parts.cumsum()
     owner = np.repeat(np.arange(len(lengths)), parts)
-    offsets = (np.arange(parts.sum()) - (ends - parts)[owner]) * size
-    inner, has_after = offsets > 0, offsets + size < lengths[owner]
-    vectors = np.zeros((2, runner.states, len(owner)), runner.dtype)
+    rank = np.arange(len(owner)) - (ends - parts)[owner]
+    offsets, limits = np.stack([rank, rank + 1]) * lengths[owner] // parts[owner]
+    inner, has_after = rank > 0, limits < lengths[owner]
+    vectors = np.zeros((2, runner.shapes.states, len(owner)), runner.dtype)
     if before is not None:
         vectors[0] = before[:, None]
     edges = Edges(vectors[0], inner | (before is not None), vectors[1], has_after)
-    spans = Spans(starts[owner] + offsets, np.minimum(size, lengths[owner] - offsets), edges)
-    if inner.any():
-        window = _Joiner(runner, task, data, spans, np.flatnonzero(inner), out).joined(size)
+    spans = Spans(starts[owner] + offsets, limits - offsets, edges)
+    if size:
+        window = _Joiner(runner, task, data, spans, edges, np.flatnonzero(inner), out).joined()
     else:
         window = runner(task, data, spans, out)
     scores = np.add.reduceat(window.score, ends - parts)
-    return Solution(
-        scores,
-        window.last[:, ends - 1],
-        np.logical_or.reduceat(window.unsafe, ends - parts),
-        window.transitions,
-    )
+    unsafe = np.logical_or.reduceat(window.unsafe, ends - parts)
+    return Solution(scores, window.last[:, ends - 1], unsafe, window.transitions)
 
 
-def _window_size(runner: Runner, lengths: Array) -> int:
-    """Short enough to give every lane of every worker or device a window, and for a tile of them to fit."""
-    lanes, entries, workers = runner.shape
-    shared = -(-int(lengths.sum()) // (lanes * max(workers, devices.count())))
-    longest = int(lengths.max(initial=1))
-    if 4 * shared >= longest:  # the sequences themselves keep the lanes busy enough
-        shared = longest
-    size = shared
-    while 0 < size < min(RUN_UPS * runner.memory, longest // VECTOR_LANES):  # by halving the lanes
-        size *= 2
-    size = max(min(size, entries // (FEWEST_LANES * runner.states)), SHORTEST_WINDOW)
-    return size if longest > 2 * size else longest
+def _window_size(runner: Runner, lengths: Array) -> int | None:
+    """Short enough to give every lane of every worker or device a window, and for a tile of them to fit.
+
+    None if the sequences are better left whole.
+    """
+    shapes, longest = runner.shapes, int(lengths.max(initial=1))
+    if longest <= 2 * SHORTEST_WINDOW:
+        return None
+    total = int(lengths.sum())
+    size = -(-total // (shapes.lanes * max(shapes.workers(total), shapes.devices)))
+    if 2 * size >= longest * OVERHEAD_SHARE:  # the sequences themselves keep the lanes busy enough
+        size = longest
+    else:
+        enough = min(RUN_UPS * runner.memory, LONGEST_MEMORY)
+        while size < min(enough, longest // VECTOR_LANES):  # by halving the lanes
+            size *= 2
+        size = min(size, power_of_two(max(enough, shapes.cached // (shapes.lanes * shapes.states))))
+    size = max(min(size, shapes.entries // (FEWEST_LANES * shapes.states)), SHORTEST_WINDOW)
+    return size if longest > 2 * size else None
 
 
 class _Joiner(NamedTuple):
     runner: Runner
     task: Task
     data: Array
-    spans: Spans  # whose edges are improved in place
+    spans: Spans
+    edges: Edges  # the spans', which are improved in place
     inner: Array  # the windows that follow another
     out: Array | None
 
@@ -93,8 +104,9 @@ class _Joiner(NamedTuple):
     def two_way(self) -> bool:
         return self.task in ("smooth", "expect", "decode")
 
-    def joined(self, size: int) -> Window:
-        self._guess(min(self.runner.memory, size // RUN_UPS))
+    def joined(self) -> Window:
+        shortest = int(self.spans.lengths[self.inner].min())
+        self._guess(min(self.runner.memory, shortest // RUN_UPS, LONGEST_RUN_UP))
         window = self.runner(self.task, self.data, self.spans, self.out)
         wrong, reruns = self._correct(window), 0
         allowed = len(self.spans.starts) * 2
@@ -104,29 +116,27 @@ class _Joiner(NamedTuple):
             allowed, wrong, reruns = len(wrong) * 3 // 4 + (reruns < 4) * 2, self._correct(window), reruns + 1
         if len(wrong):
             self._in_sequence(window, wrong)
-        if (
-            self.task == "expect" and reruns
-        ):  # the counts are not kept by window, so those of bad guesses remain
+        # The counts are not kept by window, so those of bad guesses remain.
+        if self.task == "expect" and reruns:
             return self.runner(self.task, self.data, self.spans, self.out)
         return window
 
     def _guess(self, steps: int) -> None:
-        runner, inner, (starts, lengths, edges) = self.runner, self.inner, self.spans
-        uniform = np.full((runner.states, len(inner)), -np.log(runner.states), runner.dtype)
+        runner, inner, edges, states = self.runner, self.inner, self.edges, self.runner.shapes.states
+        starts, lengths = self.spans.starts[inner], np.full(len(inner), steps)
+        uniform = np.full((states, len(inner)), -np.log(states), runner.dtype)
         yes, no = np.ones(len(inner), bool), np.zeros(len(inner), bool)
-        run_up = Spans(starts[inner] - steps, np.full(len(inner), steps), Edges(uniform, yes, uniform, no))
+        run_up = Spans(starts - steps, lengths, Edges(uniform, yes, uniform, no))
         edges.before[:, inner] = before = runner("score", self.data, run_up, None).last
         if self.two_way:
-            run_down = Spans(
-                starts[inner], np.minimum(lengths[inner], steps), Edges(before, yes, uniform, no)
-            )
+            run_down = Spans(starts, lengths, Edges(before, yes, uniform, no))
             edges.after[:, inner - 1] = runner(
                 "decode" if self.task == "decode" else "smooth", self.data, run_down, None
             ).first
 
     def _correct(self, window: Window) -> Array:
         """Replace each guess that was wrong by what was passed on. Returns the windows to run again."""
-        edges, inner = self.spans.edges, self.inner
+        edges, inner = self.edges, self.inner
         sides = [(edges.before, inner, window.last, inner - 1), (edges.after, inner - 1, window.first, inner)]
         wrong = []
         for guesses, takers, passed, givers in sides[: 1 + self.two_way]:
@@ -148,11 +158,12 @@ class _Joiner(NamedTuple):
     def _again(self, task: Task, window: Window, chosen: Array) -> None:
         fresh = self.runner(task, self.data, self.spans.select(chosen), None if task == "score" else self.out)
         for target, values in zip(window[:4], fresh):
-            target[..., chosen] = values
+            if values is not None:
+                target[..., chosen] = values
 
     def _in_sequence(self, window: Window, wrong: Array) -> None:
         """Every sequence's first window, then every second one, and so on; then likewise from the ends."""
-        edges = self.spans.edges
+        edges = self.edges
         numbers = np.arange(len(self.spans.starts))
         opens = np.isin(numbers, self.inner, invert=True)
         sequence = opens.cumsum()

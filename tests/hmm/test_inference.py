@@ -5,7 +5,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import logsumexp
 
 import tensorbn as tbn
-from tensorbn.hmm import tiles, windows
+from tensorbn.hmm import shapes, tiles, windows
 from tests.hmm.chains import (
     enumerated_marginals,
     every_path,
@@ -154,7 +154,7 @@ def test_long_sequences_in_windows(chain, monkeypatch):
 
 
 def test_the_shapes_for_a_gpu(monkeypatch):
-    monkeypatch.setattr(tiles.devices, "accelerator_bytes", lambda: 2**33)
+    monkeypatch.setattr(shapes.devices, "accelerator_bytes", lambda: 2**33)
     model = random_model(np.random.default_rng(2), states=14)
     batch = [*model.sample(4, 300, seed=0).observations, model.sample(1500, seed=0).observations]
     check(model, batch, [evidence(model, obs) for obs in batch])
