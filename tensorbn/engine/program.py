@@ -15,7 +15,7 @@ from tensorbn.engine.walks import downward, upward
 from tensorbn.planning.plan import Plan
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Program:
     plan: Plan
     lookups: tuple[Lookup, ...]

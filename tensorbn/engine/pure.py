@@ -8,17 +8,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from tensorbn.engine import wide
 from tensorbn.engine.arithmetic import Table
-from tensorbn.engine.differentiable import (
-    FIXED_ZERO,
-    Lifted,
-    Wide,
-    exponent_of,
-    lift,
-    on_one_scale,
-    power_of_two,
-    split,
-)
+from tensorbn.engine.lifted import Lifted, exponent_of, lift, power_of_two
 from tensorbn.engine.lookups import Cells, gather
 from tensorbn.engine.program import Program
 from tensorbn.engine.semiring import Array
@@ -26,10 +18,8 @@ from tensorbn.engine.walks import upward
 
 # On a CPU rows go this many at a time, which fills vector loops and stays in cache.
 TILE_ROWS = 64
-# On an accelerator, as many as make this many entries in all the steps' tables.
-ACCELERATOR_ENTRIES = 2**27
-# A derivative keeps every tile's tables up to this many entries, and beyond that computes them again.
-KEPT_ENTRIES = 2**26
+# On any device, no more than make this many entries in all the steps' tables.
+TILE_ENTRIES = 2**27
 # As a share of the lift: a total above this is right to 1e-26 of itself in float32, and 1e-208 in float64.
 LARGE_TOTAL = 0.65
 
@@ -59,13 +49,13 @@ def evaluate(
 
         def mended(codes: Array, weights: Sequence[Array], safe: Array, result: Result) -> Any:
             return jax.lax.cond(
-                _everywhere(safe), lambda: result, lambda: _wide(program, dtype, given, codes, weights)
+                _everywhere(safe),
+                lambda: result,
+                lambda: wide.joint(program, dtype, given, _cells(codes, weights)),
             )
 
         def all_mended() -> Any:
-            return _in_tiles(
-                program, jax.checkpoint(mended, prevent_cse=False), codes, weights, safe, (joint, exponent)
-            )
+            return _in_tiles(program, mended, codes, weights, safe, (joint, exponent))
 
         joint, exponent = jax.lax.cond(
             _everywhere(safe), lambda: (joint, exponent), jax.checkpoint(all_mended, prevent_cse=False)
@@ -82,7 +72,7 @@ def _in_tiles(program: Program, function: Callable[..., Any], *arrays: Any) -> A
     """The function of trees of arrays that have rows last, on a few rows at a time."""
     rows = arrays[0].shape[-1]
     entries = sum(map(program.plan.einsum.entries, program.plan.scopes)) + 1
-    most = TILE_ROWS if jax.default_backend() == "cpu" else max(ACCELERATOR_ENTRIES // entries, 1)
+    most = min(TILE_ROWS if jax.default_backend() == "cpu" else rows, max(TILE_ENTRIES // entries, 1))
     if rows <= most:
         return function(*arrays)
     tiles = -(-rows // most)
@@ -94,8 +84,8 @@ def _in_tiles(program: Program, function: Callable[..., Any], *arrays: Any) -> A
     def whole(values: Array) -> Array:
         return jnp.moveaxis(values, 0, -2).reshape(*values.shape[1:-1], tiles * most)[..., :rows]
 
-    if rows * entries > KEPT_ENTRIES:
-        function = jax.checkpoint(function, prevent_cse=False)
+    # A derivative computes each tile's tables again, which is quicker than keeping them out of cache.
+    function = jax.checkpoint(function, prevent_cse=False)
     return jax.tree.map(whole, jax.lax.map(lambda tile: function(*tile), jax.tree.map(tiled, arrays)))
 
 
@@ -130,27 +120,6 @@ def _lifted(
         return _by_row(program, upward(program.plan, inputs, arithmetic, program.question)[0][0], codes)
 
     return _in_tiles(program, tile, codes, weights), exponent
-
-
-def _wide(
-    program: Program, dtype: str, given: Mapping[str, Array], codes: Array, weights: Sequence[Array]
-) -> Result:
-    arithmetic = Wide(dtype)
-    cells = [_cells(codes, [split(values)[part] for values in weights]) for part in (0, 1)]
-
-    def inputs(slot: int) -> Any:
-        lookup = program.lookups[slot]
-        if lookup.given:
-            parts = split(given[lookup.given].reshape(*program.tables[slot].shape, 1))
-        else:
-            mantissas, exponents = np.frexp(program.tables[slot])
-            parts = mantissas.astype(dtype), np.where(mantissas, exponents, FIXED_ZERO).astype(dtype)
-        (values, scope, _), (powers, _, _) = (gather(lookup, *pair, arithmetic) for pair in zip(parts, cells))
-        return (values, powers), scope, 0.0
-
-    (joint, _, _), _ = upward(program.plan, inputs, arithmetic, program.question)
-    mantissas, exponents = (_by_row(program, part, codes) for part in joint)
-    return on_one_scale(mantissas, exponents, tuple(range(mantissas.ndim - 1)))
 
 
 def _cells(codes: Array, weights: Sequence[Array]) -> Cells:

@@ -19,8 +19,14 @@ CASES = rows_of({"JohnCalls": ["true", "true", None], "MaryCalls": ["true", None
 EXPECTED = [Enumeration(BURGLARY).query(["Burglary"], case)[0] for case in CASES]
 
 
+@pytest.fixture(params=["lifted", "wide"])
+def arithmetic(request, monkeypatch):
+    if request.param == "wide":
+        monkeypatch.setattr(pure, "_everywhere", lambda safe: False)
+
+
 @pytest.mark.parametrize("seed", range(6))
-def test_random_networks_agree_with_enumeration(seed):
+def test_random_networks_agree_with_enumeration(seed, arithmetic):
     rng = np.random.default_rng(seed)
     net = random_network(rng, 6, smallest_exponent=-30 * (seed % 2))
     columns, targets = random_columns(net, rng, 70), rng.permutation(net.variables)[: seed % 3].tolist()
@@ -34,6 +40,19 @@ def test_random_networks_agree_with_enumeration(seed):
     assert found.values.dtype == (np.float64 if seed < 3 else np.float32)
     assert_allclose(found.values, [truth.query(targets, case) for case in cases], **close)
     assert_allclose(found.log_probability, [truth.log_probability(case) for case in cases], **close)
+
+
+def test_an_indicator_too_large_to_store(arithmetic):
+    values = np.random.default_rng(0).dirichlet(np.ones(400), 2)
+    net = tbn.BayesianNetwork([tbn.CPT("A", [0.5, 0.5]), tbn.CPT("B", values, ["A"])])
+    found = net.compile("A", "B")(np.array([[399], [-1]]), likelihood={"A": np.ones(2)})
+    assert_allclose(found.values, [values[:, 399] / values[:, 399].sum(), [0.5, 0.5]], rtol=1e-5)
+
+
+@pytest.mark.parametrize("optimize", ["enumeration", [(0, 1, 2, 3, 4)], ["Alarm", "Earthquake"]])
+def test_any_plan(optimize):
+    query = BURGLARY.compile("Burglary", CALLS.observed, optimize=optimize)
+    assert_allclose(query(CODES, {"Burglary": [0.001, 0.999]}).values[:, 0], EXPECTED, rtol=1e-5)
 
 
 def test_jit_vmap_scan_and_pickle():
@@ -68,7 +87,7 @@ def enumerated_loss(net, target, codes, observed, tables, weights):
 
 
 @pytest.mark.parametrize(("rows", "dtype"), [(3, "float32"), (pure.TILE_ROWS * 9 + 1, "float64")])
-def test_gradients_match_finite_differences(rows, dtype):
+def test_gradients_match_finite_differences(rows, dtype, arithmetic):
     rng, net, observed = np.random.default_rng(0), grid(2, states=3), ["G0_1", "G1_1"]
     query, codes = net.compile("G0_0", observed), rng.integers(-1, 3, (rows, 2))
     tables = {name: 5 * rng.random(cpt.shape) for name, cpt in net.cpts.items()}  # not normalised
@@ -93,13 +112,13 @@ def test_gradients_match_finite_differences(rows, dtype):
             assert_allclose(np.asarray(slope)[index], (above - below) / 2e-5, rtol=1e-4, atol=1e-5)
 
 
-def test_a_gradient_at_zero_is_finite_and_right():
+def test_a_gradient_at_zero_is_finite_and_right(arithmetic):
     query = tbn.BayesianNetwork([tbn.CPT("A", [0.5, 0.5])]).compile([], ["A"])
     slope = jax.grad(lambda p: query(np.array([-1]), {"A": p}).log_probability)(jnp.array([0.0, 1.0]))
     assert_allclose(slope, [1, 1], rtol=1e-6)
 
 
-def test_an_impossible_row_leaves_the_other_rows_gradients_alone():
+def test_an_impossible_row_leaves_the_other_rows_gradients_alone(arithmetic):
     query = tbn.BayesianNetwork([tbn.CPT("A", [0.5, 0.5])]).compile("A", ["A"])
     codes, table = np.array([[0], [1]]), jnp.array([0.0, 0.25])
     assert_allclose(query(codes, {"A": table}).log_probability, [-np.inf, np.log(0.25)], rtol=1e-6)

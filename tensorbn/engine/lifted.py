@@ -1,11 +1,9 @@
-"""Two arithmetics that JAX can differentiate, at zeros too. Logarithms could not be.
+"""A quick arithmetic that JAX can differentiate, at zeros too. Logarithms could not be.
 
-`Lifted` is quick. It needs every table to be at most 1, as in a Bayesian network, where an underflow can
-then change the result by no more than it lost. So one look at the result says whether it can be trusted.
-`Wide` gives each entry an exponent of its own, and so cannot underflow.
+It needs every table to be at most 1, as in a Bayesian network, where an underflow can then change the
+result by no more than it lost. So one look at the result says whether it can be trusted.
 """
 
-import functools
 from collections.abc import Sequence
 
 import jax
@@ -18,17 +16,10 @@ from tensorbn.engine.products import ROW, in_letters
 from tensorbn.engine.semiring import SUM_PRODUCT, Array
 from tensorbn.planning.plan import Scope
 
-# The exponent of a zero that nothing is differentiated by. It keeps out of every maximum.
-FIXED_ZERO = -(2.0**20)
-
 
 def lift(dtype: str) -> int:
     """In bits: as much as the product of two lifted tables can bear."""
     return int(np.finfo(dtype).maxexp) // 2 - 1
-
-
-def _with_rows(scope: Scope, tables: Sequence[Table]) -> Scope:
-    return scope + ROW if any(ROW in table[1] for table in tables) else scope
 
 
 class Lifted(Arithmetic):
@@ -42,7 +33,7 @@ class Lifted(Arithmetic):
 
     def contract(self, tables: Sequence[Table], scope: Scope, size: int, maximise: bool = False) -> Table:
         arrays, scopes, _ = zip(*tables)
-        scope = _with_rows(scope, tables)
+        scope += ROW if ROW in "".join(scopes) else ""
         if len(tables) == 1:
             return jnp.einsum(in_letters(f"{scopes[0]}->{scope}"), *arrays), scope, 0.0
         return _lifted_pair(scopes, scope, *arrays), scope, 0.0
@@ -77,49 +68,6 @@ def _pair_backward(
 
 _lifted_pair = jax.custom_vjp(_pair, nondiff_argnums=(0, 1))
 _lifted_pair.defvjp(_pair_forward, _pair_backward)
-
-
-class Wide(Arithmetic):
-    """Values are a pair: mantissas near 1 or zero, and whole exponents, which have no derivative."""
-
-    def __init__(self, dtype: str) -> None:
-        super().__init__(jnp, SUM_PRODUCT, dtype, batched=True)
-
-    def one(self) -> Table:
-        return (jnp.ones((), self.dtype), jnp.zeros((), self.dtype)), "", 0.0
-
-    def contract(self, tables: Sequence[Table], scope: Scope, size: int, maximise: bool = False) -> Table:
-        scope = _with_rows(scope, tables)
-        summed = "".join(v for v in dict.fromkeys("".join(table[1] for table in tables)) if v not in scope)
-        mantissas, exponents = (
-            [kernel.aligned(values[part], axes, summed + scope) for values, axes, _ in tables]
-            for part in (0, 1)
-        )
-        product = functools.reduce(jnp.multiply, mantissas), functools.reduce(jnp.add, exponents)
-        return _wide_sum(*product, len(summed)), scope, 0.0
-
-
-@functools.partial(jax.jit, static_argnums=2, inline=True)
-def _wide_sum(mantissas: Array, exponents: Array, count: int) -> tuple[Array, Array]:
-    if count:
-        terms, exponents = on_one_scale(mantissas, exponents, tuple(range(count)))
-        mantissas = terms.sum(tuple(range(count)))
-    mantissas, shift = split(mantissas)
-    return mantissas, exponents + shift
-
-
-def on_one_scale(mantissas: Array, exponents: Array, axes: tuple[int, ...]) -> tuple[Array, Array]:
-    """The values as multiples of one power of two along these axes, and its exponent."""
-    # A zero sets the scale only where all are zero, and then only for the sake of the derivatives.
-    top = jnp.where(mantissas != 0, exponents, exponents + FIXED_ZERO).max(axes)
-    top = jnp.where((mantissas != 0).any(axes), top, top - FIXED_ZERO)
-    return mantissas * power_of_two(jnp.minimum(exponents - top, 1.6 * lift(mantissas.dtype) // 1)), top
-
-
-def split(values: Array) -> tuple[Array, Array]:
-    """Mantissas from 1 to 2, or zero, and exponents."""
-    exponents = exponent_of(values)
-    return values * power_of_two(-exponents), exponents
 
 
 def exponent_of(values: Array) -> Array:
