@@ -3,7 +3,7 @@
 import functools
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -13,6 +13,8 @@ from tensorbn.planning.plan import Scope
 
 # XLA fuses a sum of up to this many products, written out, into one loop that beats its own `dot`.
 UNROLLED_TERMS = 64
+# In a matrix product whose sides are all longer than this, `dot` is the quicker to run and to compile.
+MATRIX_SIDE = 16
 
 
 def contract(
@@ -34,7 +36,9 @@ def contract(
     sizes = {v: size for array, axes in zip(arrays, scopes) for v, size in zip(axes, array.shape)}
     summed = "".join(v for v in sizes if v not in scope)
     count = math.prod(sizes[v] for v in summed)
-    if semiring is SUM_PRODUCT and (count > UNROLLED_TERMS or ROW in summed):
+    if semiring is SUM_PRODUCT and (
+        count > UNROLLED_TERMS or ROW in summed or _is_matrix(scopes, scope, sizes)
+    ):
         # A GPU's default for a product is TF32, which keeps three digits.
         equation = in_letters(f"{','.join(scopes)}->{scope}")
         total = xp.einsum(equation, *arrays, precision="highest")
@@ -55,6 +59,14 @@ def contract(
         return functools.reduce(lambda total, term: plus(total, term, out=total), terms)
     total = functools.reduce(plus, terms)
     return pinned(xp, total * factor if factor else total)
+
+
+def _is_matrix(scopes: Sequence[Scope], scope: Scope, sizes: Mapping[str, int]) -> bool:
+    if len(scopes) != 2:
+        return False
+    left, right = map(set, scopes)
+    sides = left - right, right - left, (left & right) - set(scope)
+    return all(math.prod(sizes[v] for v in side) > MATRIX_SIDE for side in sides)
 
 
 def _log_sum(values: Array, axes: tuple[int, ...]) -> Array:
