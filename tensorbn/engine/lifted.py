@@ -16,6 +16,9 @@ from tensorbn.engine.products import ROW, in_letters
 from tensorbn.engine.semiring import SUM_PRODUCT, Array
 from tensorbn.planning.plan import Scope
 
+# Up to this many entries, a table's derivative is quicker row by row and then summed than as a `dot`.
+SMALL_TABLE = 1024
+
 
 def lift(dtype: str) -> int:
     """In bits: as much as the product of two lifted tables can bear."""
@@ -59,9 +62,12 @@ def _pair_backward(
     slopes = []
     for own, other in (0, 1), (1, 0):
         reached = "".join(v for v in scopes[own] if v in scope or v in scopes[other])
+        by_row = ROW in scope and ROW not in reached and arrays[own].size <= SMALL_TABLE
+        kept = reached + ROW * by_row
         slope = kernel.contract(
-            jnp, SUM_PRODUCT, [message, arrays[other]], [scope, scopes[other]], reached, late
+            jnp, SUM_PRODUCT, [message, arrays[other]], [scope, scopes[other]], kept, late
         )
+        slope = slope.sum(-1) if by_row else slope
         slopes.append(jnp.broadcast_to(kernel.aligned(slope, reached, scopes[own]), arrays[own].shape))
     return tuple(slopes)
 

@@ -16,9 +16,10 @@ from tensorbn.engine.program import Program
 from tensorbn.engine.semiring import Array
 from tensorbn.engine.walks import upward
 
-# On a CPU rows go this many at a time, which fills vector loops and stays in cache.
-TILE_ROWS = 64
-# On any device, no more than make this many entries in all the steps' tables.
+# On a CPU rows go this many at a time, which fills vector loops and stays in cache. A small program takes
+# more, up to this many entries in all its steps' tables, to spread the cost of starting each step.
+TILE_ROWS, MOST_ROWS, CACHED_ENTRIES = 64, 512, 2**20
+# On any device, a tile has no more entries than this.
 TILE_ENTRIES = 2**27
 # As a share of the lift: a total above this is right to 1e-26 of itself in float32, and 1e-208 in float64.
 LARGE_TOTAL = 0.65
@@ -72,7 +73,8 @@ def _in_tiles(program: Program, function: Callable[..., Any], *arrays: Any) -> A
     """The function of trees of arrays that have rows last, on a few rows at a time."""
     rows = arrays[0].shape[-1]
     entries = sum(map(program.plan.einsum.entries, program.plan.scopes)) + 1
-    most = min(TILE_ROWS if jax.default_backend() == "cpu" else rows, max(TILE_ENTRIES // entries, 1))
+    cached = min(TILE_ROWS * max(CACHED_ENTRIES // (TILE_ROWS * entries), 1), MOST_ROWS)
+    most = min(cached if jax.default_backend() == "cpu" else rows, max(TILE_ENTRIES // entries, 1))
     if rows <= most:
         return function(*arrays)
     tiles = -(-rows // most)

@@ -86,7 +86,7 @@ def enumerated_loss(net, target, codes, observed, tables, weights):
     return (joint[:, 0] / joint.sum(1)).sum() + np.log(joint.sum(1)).sum()
 
 
-@pytest.mark.parametrize(("rows", "dtype"), [(3, "float32"), (pure.TILE_ROWS * 9 + 1, "float64")])
+@pytest.mark.parametrize(("rows", "dtype"), [(3, "float32"), (pure.MOST_ROWS + 65, "float64")])
 def test_gradients_match_finite_differences(rows, dtype, arithmetic):
     rng, net, observed = np.random.default_rng(0), grid(2, states=3), ["G0_1", "G1_1"]
     query, codes = net.compile("G0_0", observed), rng.integers(-1, 3, (rows, 2))
