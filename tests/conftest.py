@@ -98,7 +98,6 @@ def route(request, monkeypatch):
         monkeypatch.setattr(ragged, "SHRINKAGE", 1.3)
     if name == "sliced":
         monkeypatch.setattr(case, "is_affordable", lambda *_: False)
-        monkeypatch.setattr(case, "_core_flops", lambda *_: np.inf)
         monkeypatch.setattr(slices, "_sliced", _two_variables)
     return Route(name in ("case", "sliced"), backend="jax" if name == "jax" else "numpy")
 

@@ -10,8 +10,9 @@ from tensorbn.engine.products import einsum
 from tensorbn.engine.question import Question
 from tensorbn.engine.semiring import Array
 from tensorbn.inference.contraction import IMPOSSIBLE, Answer, contract_case
+from tensorbn.inference.passes import ONE_PASS_FLOPS, shared_out
 from tensorbn.inference.planner import case_plan
-from tensorbn.inference.prune import ancestral, constraints, needed
+from tensorbn.inference.prune import constraints, needed
 from tensorbn.inference.settings import DEFAULTS, Settings
 from tensorbn.inference.slicer import Slicer
 from tensorbn.inference.slices import in_slices, is_affordable
@@ -66,17 +67,14 @@ def answer_case(
 
     tables = slicer.tables(keys)
     free = question if output and slicer.fixed.keys().isdisjoint(output) else question.without(slicer.symbols)
-    plan = case_plan(tensors, tables, free, settings.optimize)
+    most = ONE_PASS_FLOPS if len(free.wanted) > 1 and tensors.directed else math.inf
+    plan = case_plan(tensors, tables, free, settings.optimize, searched_up_to=most)
+    if plan.flops > most and (settings.optimize is None or not is_affordable(plan, free, settings)):
+        if len(parts := shared_out(slicer, informed, question.wanted, plan.flops)) > 1:
+            return _in_passes(tensors, question, parts, evidence, settings, weights)
+        plan = case_plan(tensors, tables, free, settings.optimize)
     if is_affordable(plan, free, settings):
         found, log_total = contract_case(plan, tables, free, uniforms, settings.dtype, widest)
-    elif len(free.wanted) > 1 and _core_flops(slicer, informed) * len(free.wanted) < plan.flops:
-        # Marginals that do not fit in one pass may in several, since each prunes the others' ancestors.
-        middle = len(question.wanted) // 2
-        first, second = (
-            answer_case(tensors, Question(wanted=part), evidence, settings, weights)
-            for part in (question.wanted[:middle], question.wanted[middle:])
-        )
-        return IMPOSSIBLE if first[1] == -math.inf else (first[0] + second[0], second[1])
     else:
         found, log_total = in_slices(slicer, keys, plan, free, uniforms, settings, widest)
     if log_total == -math.inf:
@@ -96,12 +94,21 @@ def _has_zero(slicer: Slicer, fixed: set[str], table: str) -> bool:
     return fixed.isdisjoint(slicer.tensors.members[table]) or slicer.has_zero(table)
 
 
-def _core_flops(slicer: Slicer, informed: Iterable[str]) -> float:
-    """The cost of the tables that no marginal can do without."""
-    tensors = slicer.tensors
-    if not tensors.directed:
-        return math.inf
-    return case_plan(tensors, slicer.tables(sorted(ancestral(tensors, informed))), _TOTAL, None).flops
+def _in_passes(
+    tensors: Tensors,
+    question: Question,
+    parts: Iterable[Sequence[Scope]],
+    evidence: Mapping[str, int],
+    settings: Settings,
+    weights: Arrays,
+) -> Answer:
+    marginals = []
+    for part in parts:
+        found, log_total = answer_case(tensors, question._replace(wanted=part), evidence, settings, weights)
+        if log_total == -math.inf:
+            return IMPOSSIBLE
+        marginals += found
+    return marginals, log_total
 
 
 def _restored(

@@ -1,5 +1,6 @@
 """The plan for a query, starting from the ordering that the whole network shares."""
 
+import math
 from collections.abc import Collection, Sequence
 
 from tensorbn.engine.arithmetic import Table
@@ -21,25 +22,33 @@ def first_plan(tensors: Tensors, einsum: Einsum, fuse: bool) -> Plan:
 
 
 def case_plan(
-    tensors: Tensors, tables: Sequence[Table], question: Question, optimize: Optimize | None
+    tensors: Tensors,
+    tables: Sequence[Table],
+    question: Question,
+    optimize: Optimize | None,
+    searched_up_to: float = math.inf,
 ) -> Plan:
-    """For one case, where planning can cost more than the arithmetic."""
+    """For one case, where planning can cost more than the arithmetic.
+
+    A first plan of more flops than `searched_up_to` comes back as it is, for the caller to think again.
+    """
     inputs, output = tuple([table[1] for table in tables]), question.output
     last = maximised_last(question, inputs)
     apart = bool(last or question.draws)
     if optimize is not None:
-        plan = plan_as_told(tensors.einsum(inputs, output), optimize)
-        return in_buckets(plan, last) if apart else plan
+        told = plan_as_told(tensors.einsum(inputs, output), optimize)
+        return in_buckets(told, last) if apart else told
     key = inputs, output, last, apart, bool(question.wanted)
-    cached = tensors.plans.get(key)
-    if cached is not None:
-        return cached
+    if (plan := tensors.plans.get(key)) is not None:
+        return plan
     einsum = tensors.einsum(inputs, output)
     if last:
         plan = constrained(first_plan(tensors, einsum, fuse=True), last)
     else:
-        passes = DOWNWARD if question.wanted else 1
-        plan = at_once(einsum) or search(einsum, first_plan(tensors, einsum, True), fuse=True, passes=passes)
+        if (plan := at_once(einsum)) is None:
+            if (plan := first_plan(tensors, einsum, fuse=True)).flops > searched_up_to:
+                return plan
+            plan = search(einsum, plan, fuse=True, passes=DOWNWARD if question.wanted else 1)
         plan = in_buckets(plan, last) if apart else plan
     tensors.plans.put(key, plan, len(inputs) + 1)
     return plan
