@@ -64,6 +64,7 @@ NETWORKS = {
     "grid, 4 by 100": partial(grid, 4, 100, 3),
     "grid, 3 by 8, of 20 states": partial(grid, 3, 8, 20),
     "noisy-OR, 14 by 60, 4 causes": partial(noisy_layers, (14, 60), 4),
+    "noisy-OR, 26 by 100, 3 causes": partial(noisy_layers, (26, 100), 3),
     "noisy-OR, 8 by 10 by 12 by 30, 3 causes": partial(noisy_layers, (8, 10, 12, 30), 3),
     "noisy-OR, 16 by 20, 11 causes": partial(noisy_layers, (16, 20), 11),
 }

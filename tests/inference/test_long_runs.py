@@ -26,7 +26,7 @@ def ask(net, number, target, evidence):
         case 3:
             return net.query(target, {name: [state, None] * 20 for name, state in evidence.items()}).values
         case 4:
-            return net.sample(5, evidence, seed=number)[target].astype(int)
+            return net.sample(5, evidence, seed=number)[target] == net.states[target][0]
     return net.query(target, evidence).values
 
 
@@ -59,7 +59,7 @@ def test_memory_stops_growing_once_the_caches_are_full(small_caches):
             held.append(held_bytes())
     finally:
         tracemalloc.stop()
-    assert held[1] - held[0] < 80_000  # with no bounds, it is over 1 MB
+    assert held[1] - held[0] < 80_000  # with no bounds, it is ten times that
 
 
 def test_threads_that_share_a_network_get_the_same_answers(small_caches):
