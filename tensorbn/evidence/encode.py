@@ -56,9 +56,8 @@ def encode(
     encoded = _encode(schema, evidence, ignore, trust_nulls)
     if likelihood is None:
         return encoded
-    given, rows = likelihoods(
-        schema, likelihood, encoded.codes.shape[1] if isinstance(encoded, Cases) else None
-    )
+    table = (encoded.codes.shape[1], encoded.origin.labels) if isinstance(encoded, Cases) else (None, None)
+    given, rows = likelihoods(schema, likelihood, *table)
     if isinstance(encoded, Case) and rows is not None:
         encoded = as_table(encoded, rows)
     weights = dict(encoded.weights)

@@ -21,8 +21,11 @@ def allowed(states: Names, names: Iterable[object]) -> NDArray[np.float64]:
     return weights
 
 
-def likelihoods(schema: Schema, likelihood: Any, rows: int | None) -> tuple[Weights, int | None]:
-    """The weights, and the number of rows. With `rows`, or if any has a row axis, all get one."""
+def likelihoods(schema: Schema, likelihood: Any, rows: int | None, index: Any) -> tuple[Weights, int | None]:
+    """The weights, and the number of rows. With `rows`, or if any has a row axis, all get one.
+
+    `index` is that of the other evidence, if it came from pandas.
+    """
     if not isinstance(likelihood, Mapping):
         raise EvidenceError("likelihood= must map each variable to a weight for each of its states.")
     given = {}
@@ -34,6 +37,13 @@ def likelihoods(schema: Schema, likelihood: Any, rows: int | None) -> tuple[Weig
                 f"The likelihood of {name} has {len(table):,} rows, but the other evidence has {rows:,}. "
                 "Make them equally long."
             )
+        if is_instance(values, "pandas", "DataFrame"):
+            if index is not None and not index.equals(values.index):
+                raise EvidenceError(
+                    f"The likelihood of {name} has another index than the other evidence, so their rows may "
+                    "not correspond. Reindex it, or pass an array to match them by position."
+                )
+            index = values.index
         rows = len(table) if table.ndim == 2 else rows
     if rows is not None:
         given = {v: np.broadcast_to(table, (rows, table.shape[-1])).T for v, table in given.items()}

@@ -11,6 +11,7 @@ from tensorbn.engine.question import Question
 from tensorbn.engine.ragged import is_worth_slicing
 from tensorbn.engine.semiring import Array
 from tensorbn.inference.tensors import Tensors
+from tensorbn.model.names import MISSING
 from tensorbn.planning.plan import Plan, Scope, peak_entries
 
 # All measured on the networks of the benchmarks.
@@ -38,7 +39,6 @@ class Workload:
     passes: int
     steps: int
     flops: float  # of the dense steps
-    flops_alone: float  # what those steps come to, on average, for a row on its own
     gathered: int
     bytes: int  # of the dense tables
     shared_bytes: int  # of the steps that involve no evidence, whatever the number of rows
@@ -49,10 +49,6 @@ class Workload:
     def on_numpy(self, terms: Array) -> Array:
         return self.passes * (self.flops * DENSE_FLOP + terms * RAGGED_TERM) + self.gathered * GATHERED_ENTRY
 
-    def as_case(self, terms: Array) -> Array:
-        """The arithmetic alone: see `case_overhead`."""
-        return self.passes * (self.flops_alone + terms) * CASE_FLOP
-
     @property
     def compiled(self) -> float:
         return self.passes * self.flops * COMPILED_FLOP + self.gathered * GATHERED_ENTRY
@@ -62,10 +58,41 @@ class Workload:
         return COMPILE_START + COMPILE_STEP * self.steps * self.passes
 
 
-def case_overhead(tensors: Tensors, question: Question) -> float:
-    """The interpreter's time for one case. A joint prunes most tables, but must check those with zeros."""
-    contracted = len(tensors.with_zeros if question.output else tensors.symbols)
-    return CASE_START + CASE_TABLE * contracted * _passes(question) + CASE_PASSED * len(tensors.symbols)
+def case_times(
+    tensors: Tensors, question: Question, plan: Plan, columns: Scope, weighted: Scope, codes: Array
+) -> Array:
+    """For each row on its own, in the ordering of the batch's plan.
+
+    One case loses the variables that it observes, and unlike a batch also those that are barren in it.
+    """
+    rows, sizes = codes.shape[1], tensors.sizes
+    observed = dict(zip(columns, codes != MISSING))
+    asked = {*question.output, *"".join(question.wanted), *question.decided, *weighted}
+    none, every = np.zeros(rows, bool), np.ones(rows, bool)
+    needed = {v: every if v in asked or not tensors.directed else observed.get(v, none) for v in sizes}
+    tables = np.zeros(rows, np.int32)
+    # A joint prunes most tables, but must check those with zeros.
+    contracted = tensors.with_zeros if question.output else tensors.scopes.keys()
+    if tensors.directed:
+        for v in reversed(tensors.parents_first):
+            for parent in tensors.scopes[v][:-1]:
+                needed[parent] = needed[parent] | needed[v]
+            if v in contracted:
+                tables += needed[v]
+    else:
+        tables += len(contracted)
+    flops = np.zeros(rows)
+    for _, scope, summed, size in plan.steps:
+        if size * CASE_FLOP > CASE_TABLE:
+            bits = [
+                np.float32(math.log2(sizes[v])) * (needed[v] > observed.get(v, none)) for v in scope + summed
+            ]
+            flops += np.exp2(np.minimum(sum(bits), MOST_BITS))
+    return (
+        CASE_START
+        + CASE_PASSED * len(sizes)
+        + _passes(question) * (CASE_TABLE * 1.0 * tables + CASE_FLOP * flops)
+    )
 
 
 def _passes(question: Question) -> int:
@@ -101,7 +128,7 @@ def workload(program: Program, shares: Mapping[str, float]) -> Workload:
     sizes = list(map(plan.einsum.entries, plan.scopes))
     held = [size * has_rows for size, has_rows in zip(sizes, by_row)] + [0] * len(plan.steps)  # dense, a row
     gathered = sum(held)
-    flops = alone = terms = 0.0
+    flops = terms = 0.0
     ragged, is_sliced = [], [0] * len(sizes)
     for slot, (is_ragged, size, mean) in enumerate(_steps(plan, by_row, shares), first):
         operands, scope, summed, _ = plan.steps[slot - first]
@@ -111,7 +138,6 @@ def workload(program: Program, shares: Mapping[str, float]) -> Workload:
             terms += mean
             continue
         flops += size * (by_row[slot] or bool(question.wanted))
-        alone += mean
         # A dense step takes its operands dense. A message has rows even where its table has none.
         for i in (*operands, slot):
             held[i] = sizes[i] * (by_row[i] or bool(question.wanted))
@@ -122,7 +148,6 @@ def workload(program: Program, shares: Mapping[str, float]) -> Workload:
         passes=_passes(question),
         steps=len(plan.steps) + 1,
         flops=flops,
-        flops_alone=alone,
         gathered=gathered,
         bytes=8 * (peak_entries(plan.steps, held, downward) + 2 * results + 1)
         + lanes * (LANE_BYTES * len(question.decided) + STEP_LANE_BYTES),

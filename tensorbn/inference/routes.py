@@ -54,7 +54,7 @@ class Route(NamedTuple):
 class Router:
     batch: Batch
     shares: Mapping[str, float]
-    case_overhead: float
+    case_times: Callable[[Array], Array]  # of rows' codes
     settings: Settings
 
     @cached_property
@@ -72,7 +72,7 @@ class Router:
             compile = (
                 backend == "auto"
                 and not self.batch.program.question.draws
-                and self._compiling_pays(cells.rows)
+                and self._compiling_pays(cells.codes)
             )
         return (
             self._compiled(cells)
@@ -90,13 +90,15 @@ class Router:
     def in_logarithms(self, cells: Cells) -> Route:
         return self._on_numpy(cells.codes, LOG_SUM, "float64")
 
-    def _compiling_pays(self, rows: int) -> bool:
+    def _compiling_pays(self, codes: Array) -> bool:
         batch, work = self.batch, self._work
         tile = TILE_ROWS * batch.dense.bytes + batch.dense.shared_bytes
         if tile > CEILING_BYTES or self.settings.allowance(tile) < tile:
             return False
-        otherwise = min(work.on_numpy(work.mean_terms), self.case_overhead + work.as_case(work.mean_terms))
-        saving = rows * (otherwise - batch.dense.compiled / min(cores(), 2))
+        compiled, otherwise = batch.dense.compiled / min(cores(), 2), work.on_numpy(work.mean_terms)
+        if otherwise > max(compiled, costs.CASE_START):
+            otherwise = min(otherwise, self.case_times(codes[:, :: codes.shape[1] // FEWEST_ROWS + 1]).mean())
+        saving = codes.shape[1] * (otherwise - compiled)
         if saving <= 0:
             return False
         expected = saving + FUTURE * batch.forgone
@@ -116,6 +118,9 @@ class Router:
         else:
             rows, room = TILE_ROWS, self.settings.allowance(CEILING_BYTES * workers) // devices.count()
             tiles = int(min(CALL_NANOSECONDS / (rows * dense.compiled + 1) + 1, MOST_ROWS // rows))
+        if draws := batch.program.question.draws:  # padding would take as many random numbers as a row does
+            rows = min(rows, 2 * cells.rows - 1)
+            tiles = min(tiles // draws, cells.rows // rows) or 1
         workers = max(1, min(workers, room // (dense.bytes + dense.shared_bytes)))
         if devices.count() > 1:
             workers = 1  # calls from several threads could reach the devices in different orders
@@ -152,7 +157,9 @@ class Router:
                 terms, needs = costs.row_loads(work, sizes, missing, block.shape[1])
                 wanted = int(min(needs.sum() + shared + 1, CEILING_BYTES))
                 room = self.settings.allowance(wanted * workers) // workers - shared
-                chosen = (work.on_numpy(terms) <= self.case_overhead + work.as_case(terms)) & (needs <= room)
+                chosen, times = needs <= room, work.on_numpy(terms)
+                if times.max() > costs.CASE_START:
+                    chosen &= times <= self.case_times(block)
                 left.append(start + np.flatnonzero(~chosen))
                 yield from _cut(start + np.flatnonzero(chosen), needs[chosen], rows, room, workers)
 

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Mapping
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +17,7 @@ from tensorbn.engine.semiring import Array
 from tensorbn.errors import TooLarge
 from tensorbn.inference.batch import Pattern, batch_for
 from tensorbn.inference.case import answer_case
-from tensorbn.inference.costs import case_overhead
+from tensorbn.inference.costs import case_times
 from tensorbn.inference.implied import fill_implied
 from tensorbn.inference.progress import progress_bar
 from tensorbn.inference.results import Results
@@ -79,7 +80,8 @@ class _Job:
         rows, span = codes.shape[1], 2 ** math.ceil(math.log2(max(soft_span, LEAST_SPAN)))
         pattern = Pattern(columns, "".join(shares), "".join(weights), span)
         batch = batch_for(tensors, self.question, pattern, shares, rows, settings)
-        router = Router(batch, shares, case_overhead(tensors, self.question), settings)
+        alone = partial(case_times, tensors, self.question, batch.program.plan, columns, pattern.weighted)
+        router = Router(batch, shares, alone, settings)
         if router.filling_pays(len(tensors.with_zeros), rows):
             fill_implied(tensors.rules, columns, codes)
         free = batch.program.question

@@ -123,3 +123,11 @@ def test_a_null_is_never_the_state_called_none(garden):
     ):
         with pytest.raises(tbn.EvidenceError, match="None is not a state of Watering"):
             ask()
+
+
+def test_a_frame_of_weights_must_have_the_index_of_the_evidence():
+    weights = pd.DataFrame([[1, 0, 0], [0, 0, 1]], [8, 7], ["low", "mid", "high"])
+    evidence = pd.DataFrame({"Y": ["1", "0"]}, [7, 8])
+    with pytest.raises(tbn.EvidenceError, match="another index"):
+        NET.query("X", evidence, likelihood={"X": weights})
+    assert NET.query("X", evidence, likelihood={"X": weights.sort_index()})["high"].tolist() == [1, 0]

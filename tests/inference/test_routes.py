@@ -15,6 +15,7 @@ import tensorbn as tbn
 from benchmarks import workloads
 from tensorbn.engine import compiled, devices
 from tensorbn.inference import progress
+from tensorbn.inference import table as tables
 from tensorbn.inference.cache import Cache
 from tests.support import grid
 
@@ -80,6 +81,21 @@ def test_evidence_makes_a_wide_network_narrow(missing):
     assert net.plan(prune=False, optimize="min-fill").largest > 2**40
     frame = table(net, 40, "G9_9", missing)
     assert_allclose(net.query("G9_9", frame).values, one_by_one(net, "G9_9", frame), rtol=1e-10)
+
+
+def test_rows_in_which_a_wide_part_is_barren_are_answered_alone(monkeypatch):
+    net, alone, answer_case = grid(12, states=3), [], tables.answer_case
+    monkeypatch.setattr(tables, "answer_case", lambda *arguments: alone.append(1) or answer_case(*arguments))
+    frame = table(net, 40, "G1_1")
+    frame.iloc[10:, 3:] = None
+    assert_allclose(net.query("G1_1", frame).values, one_by_one(net, "G1_1", frame), rtol=1e-10)
+    assert len(alone) >= 30
+
+
+def test_compiled_draws_are_not_padded_to_a_full_call(compilations):
+    drawn = tbn.example("traffic").sample(20_000, {"Late": ["true", "false"]}, seed=0, backend="jax")
+    assert_allclose((drawn["Rain"] == "true").mean(1), [0.026 / 0.134, 0.074 / 0.866], atol=0.015)
+    assert [arguments[3:] for arguments in compilations] == [(1, 2)]
 
 
 def test_threads_share_a_network():
