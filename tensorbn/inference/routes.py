@@ -119,7 +119,7 @@ class Router:
             rows, room = TILE_ROWS, self.settings.allowance(CEILING_BYTES * workers) // devices.count()
             tiles = int(min(CALL_NANOSECONDS / (rows * dense.compiled + 1) + 1, MOST_ROWS // rows))
         if draws := batch.program.question.draws:  # padding would take as many random numbers as a row does
-            rows = min(rows, 2 * cells.rows - 1)
+            rows = min(rows, cells.rows)
             tiles = min(tiles // draws, cells.rows // rows) or 1
         workers = max(1, min(workers, room // (dense.bytes + dense.shared_bytes)))
         if devices.count() > 1:
