@@ -9,7 +9,6 @@ import pyagrum
 import tensorbn as tbn
 from benchmarks import workloads
 from benchmarks.measure import check_agreement, duration, heading, line, ratio, timed
-from benchmarks.peers import to_agrum
 from tensorbn.sklearn import BayesianNetworkClassifier
 
 ROWS = 10_000
@@ -43,7 +42,7 @@ def _em(truth, rng):
     longer, fitted = timed(start.fit, table, iterations=UPDATES, tolerance=0)
     each = longer / (len(fitted.history) - 1)
 
-    model = to_agrum(start)
+    model = start.to_pyagrum()
     learner = pyagrum.BNLearner(table.astype(object).fillna("?"), model, ["?"])
     learner.useNoPrior().useEMWithDiffCriterion(1e-12, 0.0).EMsetMaxIter(1)
     theirs, found = timed(learner.learnParameters, model, False)

@@ -7,10 +7,6 @@ AGRUM_ENGINES = (pyagrum.LazyPropagation, pyagrum.VariableElimination)
 AGRUM_FIELD_ENGINE = pyagrum.ShaferShenoyMRFInference
 
 
-def to_agrum(net):
-    return net.to_pyagrum()
-
-
 def agrum_field(net):
     """A Markov network. pyAgrum takes one factor for each set of variables, and its first axis is fastest."""
     field, merged = pyagrum.MarkovRandomField(), {}

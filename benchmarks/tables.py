@@ -20,7 +20,7 @@ PEER_ROWS = 1_000
 
 def agrum_per_row(net, target, table, ours, what):
     """Seconds a row for the faster engine, once its answers are seen to agree."""
-    model, cases = peers.to_agrum(net), workloads.cases(table.iloc[:PEER_ROWS])
+    model, cases = net.to_pyagrum(), workloads.cases(table.iloc[:PEER_ROWS])
     times = []
     for engine in peers.AGRUM_ENGINES:
         seconds, theirs = timed(peers.agrum_rows, engine(model), target, cases)

@@ -16,6 +16,9 @@ from tensorbn.planning.plan import Plan, Scope, peak_entries
 
 # All measured on the networks of the benchmarks.
 DENSE_FLOP, COMPILED_FLOP, RAGGED_TERM, GATHERED_ENTRY = 0.4, 0.12, 7.0, 1.0
+# A dense step with over this many multiplications for each entry that it reads or writes is a matrix
+# product. That goes to BLAS, whose multiplications take this long, compiled or not.
+MATRIX_REUSE, MATRIX_FLOP = 12, 0.07
 # A one-case query: to begin, for each table that it contracts or only passes, and for a multiplication.
 CASE_START, CASE_TABLE, CASE_PASSED, CASE_FLOP = 60_000, 4_500, 300, 1.0
 # Filling in implied cells, for each table with zeros: once, and for each row.
@@ -38,7 +41,8 @@ class Workload:
 
     passes: int
     steps: int
-    flops: float  # of the dense steps
+    flops: float  # of the dense steps, less...
+    matrix_flops: float  # ...those of the matrix products
     gathered: int
     bytes: int  # of the dense tables
     shared_bytes: int  # of the steps that involve no evidence, whatever the number of rows
@@ -47,11 +51,15 @@ class Workload:
     alive: int  # the most ragged tables at any one time
 
     def on_numpy(self, terms: Array) -> Array:
-        return self.passes * (self.flops * DENSE_FLOP + terms * RAGGED_TERM) + self.gathered * GATHERED_ENTRY
+        return self.passes * (self.flops * DENSE_FLOP + terms * RAGGED_TERM) + self._on_either
 
     @property
     def compiled(self) -> float:
-        return self.passes * self.flops * COMPILED_FLOP + self.gathered * GATHERED_ENTRY
+        return self.passes * self.flops * COMPILED_FLOP + self._on_either
+
+    @property
+    def _on_either(self) -> float:
+        return self.passes * self.matrix_flops * MATRIX_FLOP + self.gathered * GATHERED_ENTRY
 
     @property
     def compilation(self) -> float:
@@ -128,7 +136,7 @@ def workload(program: Program, shares: Mapping[str, float]) -> Workload:
     sizes = list(map(plan.einsum.entries, plan.scopes))
     held = [size * has_rows for size, has_rows in zip(sizes, by_row)] + [0] * len(plan.steps)  # dense, a row
     gathered = sum(held)
-    flops = terms = 0.0
+    flops = matrix_flops = terms = 0.0
     ragged, is_sliced = [], [0] * len(sizes)
     for slot, (is_ragged, size, mean) in enumerate(_steps(plan, by_row, shares), first):
         operands, scope, summed, _ = plan.steps[slot - first]
@@ -137,10 +145,16 @@ def workload(program: Program, shares: Mapping[str, float]) -> Workload:
             is_sliced[slot] = 1
             terms += mean
             continue
-        flops += size * (by_row[slot] or bool(question.wanted))
         # A dense step takes its operands dense. A message has rows even where its table has none.
         for i in (*operands, slot):
             held[i] = sizes[i] * (by_row[i] or bool(question.wanted))
+        if not held[slot]:
+            continue
+        moved = sum(held[i] for i in (*operands, slot))
+        if size > MATRIX_REUSE * moved and not question.ranks:
+            flops, matrix_flops = flops + 2 * moved, matrix_flops + size
+        else:
+            flops += size
     shared = [size * (not has_rows) for size, has_rows in zip(sizes, by_row)]
     results = sum(map(plan.einsum.entries, question.results)) + 1
     lanes = max(question.draws, question.ranks)
@@ -148,6 +162,7 @@ def workload(program: Program, shares: Mapping[str, float]) -> Workload:
         passes=_passes(question),
         steps=len(plan.steps) + 1,
         flops=flops,
+        matrix_flops=matrix_flops,
         gathered=gathered,
         bytes=8 * (peak_entries(plan.steps, held, downward) + 2 * results + 1)
         + lanes * (LANE_BYTES * len(question.decided) + STEP_LANE_BYTES),

@@ -16,7 +16,7 @@ NAMES = (
 @pytest.mark.parametrize("name", NAMES.split())
 def test_every_query_agrees_with_pyagrum(name):
     net, rng = real_network(name), np.random.default_rng(1)
-    model = peers.to_agrum(net)
+    model = net.to_pyagrum()
 
     def engine(evidence):
         inference = peers.AGRUM_ENGINES[0](model)
