@@ -69,9 +69,7 @@ def first_steps(count: Array) -> Loop:
         step: Callable[[Any, Any], tuple[Any, Any]], carry: Any, inputs: Any, reverse: bool = False
     ) -> Any:
         def at(t: Array) -> Any:
-            return jax.tree.map(
-                lambda x: pinned(jnp, jax.lax.dynamic_index_in_dim(x, t, keepdims=False)), inputs
-            )
+            return jax.tree.map(lambda x: jax.lax.dynamic_index_in_dim(x, t, keepdims=False), inputs)
 
         def body(i: Array, state: Any) -> Any:
             t = (count - 1 - i if reverse else i).astype(jnp.uint32)
@@ -190,7 +188,7 @@ def traceback(weights: Array, scores: Array, lanes: Lanes, following: Array) -> 
         if count > UNROLLED:
             state = jnp.argmax(vector.T + jnp.take(ways.T, later, axis=0, mode="clip"), axis=1)
         else:
-            totals = vector + columns(ways, later)
+            totals = pinned(jnp, vector) + columns(ways, later)
             state, best = jnp.zeros_like(later), totals[0]
             for i in range(1, count):
                 state, best = jnp.where(totals[i] > best, i, state), jnp.maximum(best, totals[i])

@@ -91,9 +91,11 @@ class Emission(ABC):
 
 def weighted_means(data: Array, weights: Array, otherwise: Array) -> Array:
     """(states, dimensions), over the cells that are observed."""
-    seen = ~np.isnan(data)
-    totals = weights.T @ seen
-    return np.divide(weights.T @ np.where(seen, data, 0), totals, out=np.array(otherwise), where=totals > 0)
+    if (gaps := np.isnan(data)).any():
+        totals, data = weights.T @ ~gaps, np.where(gaps, 0, data)
+    else:
+        totals = weights.T @ np.ones((len(data), 1))
+    return np.divide(weights.T @ data, totals, out=np.array(otherwise), where=totals > 0)
 
 
 class Categorical(Emission):

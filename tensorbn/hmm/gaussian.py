@@ -17,6 +17,8 @@ from tensorbn.model.checks import checked_numbers
 # A learned variance is at least this share of the data's own. Without a floor, a state that shrinks onto
 # one point has infinite likelihood.
 VARIANCE_FLOOR = 1e-9
+# A variance found as a difference of moments keeps 13 digits if it is this share of the larger one.
+CANCELLATION = 1e-3
 
 
 class Diagonal(NamedTuple):
@@ -88,19 +90,22 @@ class Gaussian(Emission):
         return self.means[states] + noise
 
     def learned(self, data: Array, weights: Array, prior: float) -> Self:
+        data = np.asfortranarray(data)  # NumPy is slow along a short last axis
         everywhere, zeros = np.ones((len(data), 1)), np.zeros((1, data.shape[1]))
-        spread = weighted_means(np.square(data - weighted_means(data, everywhere, zeros)), everywhere, zeros)[
-            0
-        ]
+        centre = weighted_means(data, everywhere, zeros)
+        squares = np.square(data - centre)
+        spread = weighted_means(squares, everywhere, zeros)[0]
         floor = VARIANCE_FLOOR * np.where(spread > 0, spread, 1)
         means, covariances = weighted_means(data, weights, self.means), self.covariances.copy()
+        if not self._full:
+            moments = weighted_means(squares, weights, np.zeros_like(means))
+            variances = moments - np.square(means - centre)
+            for state in np.flatnonzero((variances <= CANCELLATION * moments).any(axis=1)):
+                own = np.square(data - means[state])
+                variances[state] = weighted_means(own, weights[:, [state]], covariances[[state]])[0]
+            return type(self)(means, np.maximum(variances, floor))
         for state, weight in enumerate(weights.T.copy()):
-            if not self._full:
-                squares = weighted_means(
-                    np.square(data - means[state]), weight[:, None], covariances[state, None]
-                )
-                covariances[state] = np.maximum(squares[0], floor)
-            elif total := weight.sum():
+            if total := weight.sum():
                 filled, unexplained = self._completed(state, data, weight)
                 means[state] = weight @ filled / total
                 centred = filled - means[state]
@@ -112,7 +117,7 @@ class Gaussian(Emission):
     def _completed(self, state: int, data: Array, weight: Array) -> tuple[Array, Array]:
         """The data with each missing cell's expectation in this state, and the weighted covariance left."""
         mean, matrix = self.means[state], self.covariances[state]
-        filled, unexplained = data.copy(), np.zeros_like(matrix)
+        filled, unexplained = data.copy("K"), np.zeros_like(matrix)
         for rows, seen in _patterns(data):
             if not seen.all():
                 gain = np.linalg.solve(matrix[seen][:, seen], matrix[seen])

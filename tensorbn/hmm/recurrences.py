@@ -12,9 +12,9 @@ from tensorbn.engine.semiring import MAX_SUM, SUM_PRODUCT, Array, Semiring
 from tensorbn.hmm.chain import Lanes, normalised, over_states, over_time, sweep, traceback
 from tensorbn.hmm.links import BLOCK, Links, logarithm
 
-# "score" gives no result for each step, and "vectors" the logarithms of the forward vectors.
-# "expect" is "smooth" with the expected number of each transition.
-Task = Literal["score", "filter", "vectors", "smooth", "expect", "decode"]
+# "score" gives no result for each step, nor does "ends", which also sweeps backwards. "vectors" gives the
+# logarithms of the forward vectors. "expect" is "smooth" with the expected number of each transition.
+Task = Literal["score", "ends", "filter", "vectors", "smooth", "expect", "decode"]
 
 
 class Chain(NamedTuple):
@@ -80,7 +80,7 @@ def run(
     def keep(_: Array, vector: Array, __: None) -> Array | None:
         if task == "filter":
             return normalised(semiring, vector)[0]
-        return None if task == "score" else vector
+        return None if task in ("score", "ends") else vector
 
     ahead = sweep(
         semiring,
@@ -100,10 +100,12 @@ def run(
         states = traceback(chain.matrix, ahead.kept, lanes, following)
         first = jnp.where(jnp.arange(len(chain.matrix))[:, None] == states[0], 0, -math.inf)
         return window._replace(steps=states, first=first.astype(ahead.last.dtype))
-    if task not in ("smooth", "expect"):
+    if task not in ("ends", "smooth", "expect"):
         return window
 
     def combine(predicted: Array, vector: Array, forward: Array) -> Any:
+        if task == "ends":
+            return (None,)
         posterior = normalised(semiring, times(forward, predicted))[0]
         return (posterior, predicted, vector) if task == "expect" else (posterior,)
 
@@ -111,9 +113,9 @@ def run(
     back = sweep(
         semiring, chain.backward, lanes, ones, after, edges.has_after, combine, ahead.kept, True, watch
     )
-    window = window._replace(
-        steps=back.kept[0], first=passed_on(back.last), unsafe=ahead.unsafe | back.unsafe
-    )
+    # Where no entry needs watching, only an impossible step is unsafe, and the forward sweep has seen it.
+    unsafe = ahead.unsafe | back.unsafe if watch else ahead.unsafe
+    window = window._replace(steps=back.kept[0], first=passed_on(back.last), unsafe=unsafe)
     if task == "expect":
         window = window._replace(
             transitions=_transitions(scaled, chain.matrix, lanes, after, edges.has_after, *back.kept)

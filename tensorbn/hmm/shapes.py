@@ -26,6 +26,8 @@ FEWEST_STEPS = 8
 SHORT_ENTRIES = 2**18
 # Less work than this, in multiplications, is about a millisecond's, and is not worth a thread.
 THREADED_WORK = 2**24
+# A CPU sweeps this many steps times pairs of states in one lane sooner than it could join windows.
+WHOLE_WORK = 2**17
 
 
 def power_of_two(least: int) -> int:
@@ -46,6 +48,7 @@ class Shapes(NamedTuple):
     lanes: int  # enough to keep a core or a device busy
     entries: int  # the most in a tile
     cached: int  # the most in a tile that has lanes to spare
+    whole: int  # so few steps are not worth cutting into windows
     cores: int
     devices: int
 
@@ -53,9 +56,9 @@ class Shapes(NamedTuple):
     def of(cls, states: int) -> "Shapes":
         if memory := devices.accelerator_bytes():
             entries = min(ACCELERATOR_ENTRIES, memory // 256)
-            return cls(states, ACCELERATOR_LANES, entries, entries, 1, devices.count())
+            return cls(states, ACCELERATOR_LANES, entries, entries, 0, 1, devices.count())
         lanes = power_of_two(min(max(VECTOR_ENTRIES // states, FEWEST_LANES), MOST_LANES))
-        return cls(states, lanes, TILE_ENTRIES, CACHED_ENTRIES, cores(), devices.count())
+        return cls(states, lanes, TILE_ENTRIES, CACHED_ENTRIES, WHOLE_WORK // states**2, cores(), devices.count())
 
     def workers(self, steps: int) -> int:
         return self.cores if steps * self.states * (self.states + 8) > THREADED_WORK else 1

@@ -133,7 +133,7 @@ class Runner:
                     target[..., tile.chosen] = values
             return window.transitions
 
-        kept = 1 if task == "score" and isinstance(self.emission, Categorical) else shapes.states
+        kept = 1 if task in ("score", "ends") and isinstance(self.emission, Categorical) else shapes.states
         workers = shapes.workers(int(spans.lengths.sum()))
         tiles = list(shapes.tiles(spans.lengths, max((kept, *data.shape[1:])), workers))
         counts = in_parallel(work, tiles, min(workers, len(tiles)))

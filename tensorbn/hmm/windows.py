@@ -24,6 +24,8 @@ RUN_UPS = 4
 LONGEST_RUN_UP = 256
 # Logarithms that differ by this many roundings are the same.
 ROUNDINGS = 2000
+# For each task, the cheapest that passes on the same vectors.
+PASSING: dict[Task, Task] = {"filter": "score", "vectors": "score", "smooth": "ends", "expect": "ends"}
 
 
 class Solution(NamedTuple):
@@ -76,9 +78,8 @@ def _window_size(runner: Runner, lengths: Array) -> int | None:
     None if the sequences are better left whole.
     """
     shapes, longest = runner.shapes, int(lengths.max(initial=1))
-    if longest <= 2 * SHORTEST_WINDOW:
+    if longest <= 2 * SHORTEST_WINDOW or (total := int(lengths.sum())) <= shapes.whole:
         return None
-    total = int(lengths.sum())
     size = -(-total // (shapes.lanes * max(shapes.workers(total), shapes.devices)))
     if 2 * size >= longest * OVERHEAD_SHARE:  # the sequences themselves keep the lanes busy enough
         size = longest
@@ -89,6 +90,13 @@ def _window_size(runner: Runner, lengths: Array) -> int | None:
         size = min(size, power_of_two(max(enough, shapes.cached // (shapes.lanes * shapes.states))))
     size = max(min(size, shapes.entries // (FEWEST_LANES * shapes.states)), SHORTEST_WINDOW)
     return size if longest > 2 * size else None
+
+
+def _differ(first: Array, second: Array, sizes: Array = 0.0) -> Array:
+    """For each window, whether its two vectors differ by more than the rounding of sums of these sizes."""
+    rounding = np.finfo(float).eps
+    tolerance = (ROUNDINGS * rounding if first.itemsize == 8 else 1e-5) + 64 * rounding * sizes
+    return ~np.isclose(first, second, ROUNDINGS / 8 * rounding, tolerance, equal_nan=True).all(axis=0)
 
 
 class _Joiner(NamedTuple):
@@ -105,8 +113,7 @@ class _Joiner(NamedTuple):
         return self.task in ("smooth", "expect", "decode")
 
     def joined(self) -> Window:
-        shortest = int(self.spans.lengths[self.inner].min())
-        self._guess(min(self.runner.memory, shortest // RUN_UPS, LONGEST_RUN_UP))
+        self._guess()
         window = self.runner(self.task, self.data, self.spans, self.out)
         wrong, reruns = self._correct(window), 0
         allowed = len(self.spans.starts) * 2
@@ -121,18 +128,24 @@ class _Joiner(NamedTuple):
             return self.runner(self.task, self.data, self.spans, self.out)
         return window
 
-    def _guess(self, steps: int) -> None:
+    def _guess(self) -> None:
         runner, inner, edges, states = self.runner, self.inner, self.edges, self.runner.shapes.states
-        starts, lengths = self.spans.starts[inner], np.full(len(inner), steps)
+        task = PASSING.get(self.task, self.task)
+        steps = min(runner.memory, int(self.spans.lengths[inner].min()) // RUN_UPS, LONGEST_RUN_UP)
         uniform = np.full((states, len(inner)), -np.log(states), runner.dtype)
-        yes, no = np.ones(len(inner), bool), np.zeros(len(inner), bool)
-        run_up = Spans(starts - steps, lengths, Edges(uniform, yes, uniform, no))
-        edges.before[:, inner] = before = runner("score", self.data, run_up, None).last
+
+        def short(shift: int, before: Array) -> Window:
+            given = Edges(before, np.ones(len(inner), bool), uniform, np.zeros(len(inner), bool))
+            spans = Spans(self.spans.starts[inner] + shift, np.full(len(inner), steps), given)
+            return runner(task, self.data, spans, None)
+
+        edges.before[:, inner] = before = short(-steps, uniform).last
         if self.two_way:
-            run_down = Spans(starts, lengths, Edges(before, yes, uniform, no))
-            edges.after[:, inner - 1] = runner(
-                "decode" if self.task == "decode" else "smooth", self.data, run_down, None
-            ).first
+            edges.after[:, inner - 1] = short(0, before).first
+        # If another start changes most run-ups, whole windows are needed, and their results can wait.
+        doubtful = task != self.task and steps < runner.memory
+        if doubtful and _differ(before, short(-steps, before).last).mean() > 1 / 2:
+            self._correct(runner(task, self.data, self.spans, None))
 
     def _correct(self, window: Window) -> Array:
         """Replace each guess that was wrong by what was passed on. Returns the windows to run again."""
@@ -140,17 +153,10 @@ class _Joiner(NamedTuple):
         sides = [(edges.before, inner, window.last, inner - 1), (edges.after, inner - 1, window.first, inner)]
         wrong = []
         for guesses, takers, passed, givers in sides[: 1 + self.two_way]:
-            tolerance = ROUNDINGS * np.finfo(guesses.dtype).eps if guesses.itemsize == 8 else 1e-5
             # These sums are not scaled, so their rounding grows with the score.
-            if self.runner.semiring is MAX_SUM and isinstance(self.runner.emission, Categorical):
-                tolerance += 64 * np.finfo(float).eps * np.nan_to_num(abs(window.score[givers]), posinf=0)
-            differ = ~np.isclose(
-                guesses[:, takers],
-                passed[:, givers],
-                ROUNDINGS / 8 * np.finfo(float).eps,
-                tolerance,
-                equal_nan=True,
-            ).all(axis=0)
+            unscaled = self.runner.semiring is MAX_SUM and isinstance(self.runner.emission, Categorical)
+            sizes = np.nan_to_num(abs(window.score[givers]), posinf=0) if unscaled else 0.0
+            differ = _differ(guesses[:, takers], passed[:, givers], sizes)
             guesses[:, takers[differ]] = passed[:, givers[differ]]
             wrong.append(takers[differ])
         return np.unique(np.concatenate(wrong))
