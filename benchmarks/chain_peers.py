@@ -12,6 +12,24 @@ import numpy as np
 
 import tensorbn as tbn
 
+# What `tensorbn decode MODEL FASTA --segments` does, for one compressed record.
+DECODE_SCRIPT = """
+import gzip, json, sys
+import numpy as np
+from hmmlearn import hmm
+saved = json.load(open(sys.argv[1]))
+model = hmm.CategoricalHMM(len(saved["initial"]))
+model.startprob_, model.transmat_ = np.array(saved["initial"]), np.array(saved["transition"])
+model.emissionprob_ = np.array(saved["emission"]["probabilities"])
+header, letters = gzip.open(sys.argv[2]).read().split(b"\\n", 1)
+table = bytes.maketrans("".join(saved["symbols"]).encode(), bytes(range(len(saved["symbols"]))))
+path = model.predict(np.frombuffer(letters.translate(table, b"\\n"), np.uint8)[:, None])
+bounds = [0, *np.flatnonzero(np.diff(path)) + 1, len(path)]
+print("sequence,start,end,state")
+for start, end in zip(bounds, bounds[1:]):
+    print(header.split()[0][1:].decode(), start, end, path[start], sep=",")
+"""
+
 
 def hmmlearn_model(model):
     """In its "scaling" implementation, the faster of its two."""

@@ -1,11 +1,14 @@
 """Hidden Markov models, against the faster of hmmlearn and dynamax, on JAX's default device."""
 
 import gzip
+import os
 import statistics
 import subprocess
 import sys
+import tempfile
 from functools import partial
 from importlib.util import find_spec
+from pathlib import Path
 
 import numpy as np
 
@@ -22,6 +25,7 @@ SHAPES = [
     *[(5, 10_000, 20, 0), (32, 4, 20_000, 0), (6, 200, 1000, 3), (3, 1, 100, 0)],
 ]
 TASKS = ("forward", "smooth", "viterbi")
+GENOME = SEQUENCES / "c_diphtheriae.fna.gz"
 REPEATS, SECONDS = 7, 1.0
 
 
@@ -122,10 +126,31 @@ def real(files, seed):
     codes = {word: code for code, word in enumerate(tagger.symbols)}
     batch = [np.array([codes.get(word, len(codes)) for word in words]) for words in _treebank("test")[0]]
     _compare("EWT test sentences", tbn.HMM(tagger.initial, tagger.transition, emission), batch)
-    ((_, genome),) = read_fasta(SEQUENCES / "c_diphtheriae.fna.gz")
+    ((_, genome),) = read_fasta(GENOME)
     bases = np.searchsorted(np.frombuffer(b"ACGT", np.uint8), np.frombuffer(genome.encode(), np.uint8))
     content = [[0.28, 0.22, 0.22, 0.28], [0.22, 0.28, 0.28, 0.22]]
-    _compare("genome", tbn.HMM([0.5, 0.5], [[0.9999, 0.0001], [0.0001, 0.9999]], content), bases[None])
+    model = tbn.HMM([0.5, 0.5], [[0.9999, 0.0001], [0.0001, 0.9999]], content)
+    _compare("genome", model, bases[None])
+    if find_spec("hmmlearn"):
+        _command(tbn.HMM(model.initial, model.transition, content, symbols="ACGT"), bases)
+
+
+def _command(model, bases):
+    heading("The genome's segments, from FASTA: the whole process", "`decode`", "hmmlearn", "ratio")
+    with tempfile.TemporaryDirectory() as folder:
+        model.write(saved := Path(folder, "model.json"))
+        commands = (
+            ["-m", "tensorbn", "decode", saved, GENOME, "--segments"],
+            ["-c", chain_peers.DECODE_SCRIPT, saved, GENOME],
+        )
+        # The first call leaves every package's bytecode, as installing does.
+        env = os.environ | {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": folder}
+        runs = [_steady(partial(subprocess.check_output, [sys.executable, *c], env=env)) for c in commands]
+    tables = (np.loadtxt(run[2].splitlines()[1:], int, delimiter=",", usecols=(1, 2, 3)) for run in runs)
+    paths = (table[:, 2].repeat(table[:, 1] - table[:, 0]) for table in tables)
+    np.testing.assert_allclose(*(_path_score(model, [bases], path) for path in paths), rtol=1e-9)
+    ours, theirs = (run[1] for run in runs)
+    line(duration(ours), duration(theirs), ratio(theirs / ours))
 
 
 LONG_DECODE = """

@@ -1,5 +1,6 @@
 """Decode a file of sequences."""
 
+import re
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
@@ -18,6 +19,10 @@ from tensorbn.plot.figures import picture_format, save
 
 # Rows are formatted this many at a time, to bound the memory of their text.
 PIECE_ROWS = 2**16
+# What spreadsheets write in a row of totals.
+TOTALS_LABEL = re.compile(r"\s*(grand |sub)?(totals?|sum)\s*:?\s*", re.IGNORECASE)
+# Among fewer rows, the last is too often the sum of the others by chance.
+FEWEST_SUMMED = 4
 
 
 def decode_file(
@@ -39,6 +44,7 @@ def decode_file(
     if plot:
         picture_format(plot)
     observed = read_observed(hmm, data, columns, sequence, missing)
+    notes = _totals_notes(observed, data)
     stand_in = int(unknown) if unknown and unknown.isdecimal() and not hmm.symbols else unknown
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ImpossibleRowsWarning)  # said below, by name
@@ -58,13 +64,37 @@ def decode_file(
             writer.write(writer.format(table.slice(start, PIECE_ROWS)))
         if plot:
             save(figure, plot)
-    impossible = [observed.names[i] for i in np.flatnonzero(path.impossible)]
-    notes = (
-        [f"these sequences are impossible, and have no states: {listed(impossible)}."] if impossible else []
-    )
+    if impossible := [observed.names[i] for i in np.flatnonzero(path.impossible)]:
+        notes.append(f"these sequences are impossible, and have no states: {listed(impossible)}.")
     if empty := empty_rows(observed.table).sum():
         notes.append(f"{empty:,} row(s) are empty, and count as missing observations. Check that they are.")
     return notes + writer.notes()
+
+
+def _totals_notes(observed: Observed, data: Path) -> list[str]:
+    """Refuse a last row of numbers that is labelled as totals. Warn of one that only adds up like them."""
+    if not isinstance(observed.obs, np.ndarray):  # a total is not a symbol, and is refused as one
+        return []
+    filled = np.flatnonzero(~empty_rows(observed.table))
+    if len(filled) < 2:
+        return []
+    last = int(filled[-1])
+    for column in observed.table.columns:
+        label = column[last].as_py()
+        if (
+            isinstance(label, str)
+            and TOTALS_LABEL.fullmatch(label)
+            and column.to_pylist().index(label) == last
+        ):
+            raise FormatError(
+                f"{data}: its last row is labelled {label!r}, so it looks like totals, not an observation. "
+                "Remove the row, or else label it otherwise."
+            )
+    own, others = observed.obs[observed.order == last][0], observed.obs[observed.order < last]
+    summed = np.count_nonzero(np.nan_to_num(others).any(axis=1)) >= FEWEST_SUMMED
+    if summed and own.any() and np.allclose(own, np.nansum(others, axis=0), 1e-9, 0):
+        return ["the last row is the sum of the others, and counts as an observation. Check that it is one."]
+    return []
 
 
 def _labels(hmm: HMM, states: Any) -> pyarrow.Array:

@@ -55,11 +55,22 @@ class Lanes(NamedTuple):
         return cell if self.table is None else columns(self.table, cell)
 
 
+class Step(NamedTuple):
+    """What a sweep shows of each step."""
+
+    previous: Array
+    predicted: Array
+    vector: Array
+    moved: Array  # (lanes,): whether `predicted` came from `previous`, within the lane's length
+    extra: Any
+
+
 class Sweep(NamedTuple):
     last: Array  # the vector at each lane's last step
     log_scale: Array  # (lanes,): the logarithm of all that was divided out
     unsafe: Array  # (lanes,): whether an underflow may have mattered
     kept: Any  # what `keep` gave at each step
+    summed: Any  # what it gave to the next step, at the end
 
 
 def first_steps(count: Array) -> Loop:
@@ -102,22 +113,23 @@ def sweep(
     opening: Array,
     incoming: Array,
     joined: Array,
-    keep: Callable[[Array, Array, Any], Any],
+    keep: Callable[[Any, Step], tuple[Any, Any]],
+    summed: Any = None,
     extra: Any = None,
     reverse: bool = False,
     watch: bool = False,
 ) -> Sweep:
     """A lane that is `joined` goes on from the `incoming` vector. Any other starts with `opening` predicted.
 
-    `keep(predicted, vector, extra[t])` is stored at each step. Scaled sweeps that `watch` check every entry
-    for underflow, which is needed unless all transitions reach `safe_floor`.
+    `keep(summed, step)` gives the next `summed`, and what to store. Scaled sweeps that `watch` check every
+    entry for underflow, which is needed unless all transitions reach `safe_floor`.
     """
     floor, numbers = safe_floor(incoming.dtype) ** 2, np.finfo(incoming.dtype)
     bits = jnp.int64 if numbers.bits == 64 else jnp.int32
     opens_at = jnp.where(joined, -1, lanes.lengths - 1 if reverse else 0)
 
-    def step(carry: tuple[Array, Array], inputs: Any) -> tuple[Any, Any]:
-        (previous, tally), (t, cell, more) = carry, inputs
+    def step(carry: tuple[Array, Array, Any], inputs: Any) -> tuple[Any, Any]:
+        (previous, tally, summed), (t, cell, more) = carry, inputs
         active, evidence = t < lanes.lengths, lanes.evidence(cell)
         predicted = jnp.where(t == opens_at, opening[:, None], advance(semiring, links, previous))
         vector = pinned(jnp, getattr(jnp, semiring.times)(predicted, evidence))
@@ -141,17 +153,18 @@ def sweep(
             scale = jax.lax.stop_gradient(over_states("maximum", vector))
             scale = jnp.where(active & (scale > -math.inf), scale, 0)
             vector = vector - scale
-        return (jnp.where(active, vector, previous), tally), (scale, keep(predicted, vector, more))
+        summed, kept = keep(summed, Step(previous, predicted, vector, active & (t != opens_at), more))
+        return (jnp.where(active, vector, previous), tally, summed), (scale, kept)
 
-    start = incoming, jnp.zeros(len(joined), bits)
+    start = incoming, jnp.zeros(len(joined), bits), summed
     inputs = jnp.arange(len(lanes.cells), dtype=jnp.int32), lanes.cells, extra
-    (last, tally), (scales, kept) = lanes.loop(step, start, inputs, reverse=reverse)
+    (last, tally, summed), (scales, kept) = lanes.loop(step, start, inputs, reverse=reverse)
     log_scale = (tally >> 1).astype(float) * math.log(2) if scales is None else over_time(scales)
     if semiring is MAX_SUM:
         peak = jax.lax.stop_gradient(over_states("maximum", last))
         peak = jnp.where(peak > -math.inf, peak, 0)
         last, log_scale = last - peak, log_scale + peak
-    return Sweep(last, log_scale, tally & 1 == 1, kept)
+    return Sweep(last, log_scale, tally & 1 == 1, kept, summed)
 
 
 def over_time(terms: Array) -> Array:

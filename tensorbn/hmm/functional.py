@@ -14,7 +14,7 @@ import numpy as np
 
 from tensorbn.engine.semiring import LOG_SUM, MAX_SUM, SUM_PRODUCT, Array, Semiring
 from tensorbn.errors import ModelError
-from tensorbn.hmm.chain import Lanes, safe_floor, sweep
+from tensorbn.hmm.chain import Lanes, Step, safe_floor, sweep
 from tensorbn.hmm.links import Links, logarithm
 from tensorbn.hmm.recurrences import Chain, Task, Window, run
 
@@ -134,10 +134,11 @@ def _derivative(primals: tuple[Array, ...], tangents: tuple[Array, ...]) -> tupl
         both = Lanes(cells, None, lengths, jax.lax.scan)
         nothing, never = jnp.zeros_like(cells[0]), jnp.zeros(lanes, bool)
 
+        def keep(_: None, step: Step) -> tuple[None, Array]:
+            return None, step.vector
+
         def vectors(matrix: Array, opening: Array, reverse: bool) -> Any:
-            return sweep(
-                LOG_SUM, Links(matrix), both, opening, nothing, never, lambda _, v, __: v, reverse=reverse
-            ).kept
+            return sweep(LOG_SUM, Links(matrix), both, opening, nothing, never, keep, reverse=reverse).kept
 
         def share(terms: Array, weights: Array, counted: Array) -> Array:
             total = jax.nn.logsumexp(terms + weights[..., None], tuple(range(weights.ndim)))

@@ -100,7 +100,7 @@ class Gaussian(Emission):
         if not self._full:
             moments = weighted_means(squares, weights, np.zeros_like(means))
             variances = moments - np.square(means - centre)
-            for state in np.flatnonzero((variances <= CANCELLATION * moments).any(axis=1)):
+            for state in np.flatnonzero((variances <= CANCELLATION * moments).any(axis=1)).tolist():
                 own = np.square(data - means[state])
                 variances[state] = weighted_means(own, weights[:, [state]], covariances[[state]])[0]
             return type(self)(means, np.maximum(variances, floor))

@@ -1,5 +1,7 @@
 """Estimate a model's numbers: by Baum-Welch from observations alone, or by counting from labelled ones."""
 
+import itertools
+
 import numpy as np
 
 from tensorbn.engine.resources import serial_blas
@@ -15,7 +17,22 @@ from tensorbn.learning.counting import from_counts
 FILLING_ROUNDS = 500
 
 
-def baum_welch(
+def best_run(
+    start: Solver,
+    sequences: Sequences,
+    iterations: int,
+    tolerance: float,
+    prior: float,
+    restarts: int,
+    rng: np.random.Generator,
+) -> tuple[Solver, list[float]]:
+    """The most likely of the runs from `start` and from `restarts` random models."""
+    starts = itertools.chain([start], (_restarted(start, sequences, rng) for _ in range(restarts)))
+    runs = (_baum_welch(model, sequences, iterations, tolerance, prior) for model in starts)
+    return max(runs, key=lambda run: run[0]("score", sequences)[0].scores.sum()) if restarts else next(runs)
+
+
+def _baum_welch(
     start: Solver, sequences: Sequences, iterations: int, tolerance: float, prior: float
 ) -> tuple[Solver, list[float]]:
     """The model after up to `iterations` updates, and the log-likelihood before each. Zeros stay zero."""
@@ -50,7 +67,7 @@ def _tables(model: Solver) -> list[Array]:
     return [model.initial, model.transition, *emission]
 
 
-def restarted(model: Solver, sequences: Sequences, rng: np.random.Generator) -> Solver:
+def _restarted(model: Solver, sequences: Sequences, rng: np.random.Generator) -> Solver:
     """A random model with the same zeros."""
 
     def scattered(table: Array) -> Array:

@@ -1,35 +1,25 @@
 """The public HMM class: a thin front over the solver."""
 
 import os
-import warnings
 from collections.abc import Iterable
 from functools import cached_property
-from numbers import Integral
 from pathlib import Path as FilePath
 from typing import Any, NoReturn, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from tensorbn.engine.semiring import LOG_SUM, MAX_SUM, Array
-from tensorbn.errors import (
-    EvidenceError,
-    ImpossibleEvidence,
-    ImpossibleRowsWarning,
-    ModelError,
-    TensorBNError,
-)
-from tensorbn.hmm import conversions, labelled, learning
+from tensorbn.engine.semiring import Array
+from tensorbn.errors import ModelError
+from tensorbn.hmm import answers, conversions, labelled, learning
 from tensorbn.hmm.emissions import Categorical, Emission, distributions
+from tensorbn.hmm.keywords import checked_amount, checked_dtype, generator
 from tensorbn.hmm.observations import encode
-from tensorbn.hmm.paths import best_paths, draw_paths
-from tensorbn.hmm.recurrences import Task
 from tensorbn.hmm.results import Beliefs, Path, Prediction, Sample
 from tensorbn.hmm.sequences import Sequences
 from tensorbn.hmm.solver import Solver
 from tensorbn.hmm.stream import Stream
-from tensorbn.hmm.windows import solve
-from tensorbn.inference.settings import checked
+from tensorbn.inference.settings import checked_count
 from tensorbn.io import hmm_json
 from tensorbn.model.checks import checked_names
 from tensorbn.model.names import Names
@@ -108,21 +98,8 @@ class HMM:
         States and symbols are the names that occur, sorted. `emission` may also be "gaussian",
         "full-gaussian" or "poisson".
         """
-        _check_at_least(prior, 0, "prior", whole=False)
-        states = labelled.names_in(labels, lengths)
-        known = labelled.encoded_labels(labels, lengths, states)
-        symbols = labelled.names_in(obs, lengths) if emission == "categorical" else None
-        blank = (
-            labelled.uniform(len(states), len(symbols))
-            if symbols
-            else labelled.blank_emission(emission, len(states), obs, known)
-        )
-        sequences = encode(
-            blank, len(states), Names(symbols, "symbol") if symbols else None, obs, lengths, None
-        )
-        if not np.array_equal(sequences.lengths, known.lengths):
-            raise EvidenceError("The labels must be laid out as the observations are, one for each.")
-        model = learning.counted(blank, sequences, known.data, len(states), prior)
+        prior = checked_amount(prior, "prior")
+        model, states, symbols = labelled.from_labels(obs, labels, lengths, prior, emission)
         return cls(model.initial, model.transition, model.emission, states, symbols)
 
     def log_likelihood(
@@ -130,88 +107,53 @@ class HMM:
     ) -> Any:
         """log P(observations) for each sequence: -inf if it is impossible."""
         sequences = self._encode(obs, lengths, unknown)
-        return sequences.by_sequence(
-            self._solver("score", sequences, checked({"dtype": dtype}).dtype)[0].scores
-        )
+        return sequences.by_sequence(self._solver("score", sequences, checked_dtype(dtype))[0].scores)
 
     def filter(
         self, obs: Any, lengths: Any = None, *, unknown: object = None, dtype: DTypeLike = "float64"
     ) -> Beliefs:
         """P(state at t | observations up to t)."""
-        return Beliefs(*self._by_step("filter", self._encode(obs, lengths, unknown), dtype))
+        sequences = self._encode(obs, lengths, unknown)
+        return Beliefs(*answers.by_step(self._solver, "filter", sequences, checked_dtype(dtype)))
 
     def smooth(
         self, obs: Any, lengths: Any = None, *, unknown: object = None, dtype: DTypeLike = "float64"
     ) -> Beliefs:
         """P(state at t | all observations)."""
-        return Beliefs(*self._by_step("smooth", self._encode(obs, lengths, unknown), dtype))
+        sequences = self._encode(obs, lengths, unknown)
+        return Beliefs(*answers.by_step(self._solver, "smooth", sequences, checked_dtype(dtype)))
 
     def viterbi(
         self, obs: Any, lengths: Any = None, *, unknown: object = None, dtype: DTypeLike = "float64"
     ) -> Path:
         """The most probable states. Of equal scores, the lowest state wins, from the last step back."""
-        return Path(*self._by_step("decode", self._encode(obs, lengths, unknown), dtype), self.states)
+        sequences = self._encode(obs, lengths, unknown)
+        return Path(*answers.by_step(self._solver, "decode", sequences, checked_dtype(dtype)), self.states)
 
     def predict(
         self, obs: Any = None, steps: int = 1, lengths: Any = None, *, unknown: object = None
     ) -> Prediction:
         """The next `steps` states and observations. With nothing observed, the first of them is `initial`."""
-        _check_at_least(steps, 0, "steps")
         sequences = self._encode([] if obs is None else obs, lengths, unknown)
-        solution = self._solver("score", sequences, with_last=True)[0]
-        impossible = _impossible(sequences, solution.scores, stacklevel=3)
-        belief = np.where(
-            sequences.lengths[:, None] > 0, np.exp(solution.last.T) @ self.transition, self.initial
-        )
-        belief[impossible] = np.nan
-        states = np.empty((len(belief), steps, len(self.states)))
-        for step in range(steps):
-            states[:, step], belief = belief, belief @ self.transition
-        expected = self._solver.emission.expected()
-        return Prediction(
-            sequences.by_sequence(states),
-            None if expected is None else sequences.by_sequence(states @ expected),
-        )
+        return answers.prediction(self._solver, sequences, checked_count(steps, "steps", 0))
 
     def top_k(self, k: int, obs: Any, *, unknown: object = None) -> list[Path]:
         """The k most probable paths of one sequence, best first, or as many as are possible."""
-        _check_at_least(k, 1, "k")
-        sequences = self._encode_one(obs, unknown)
-        best, score = self._by_step("decode", sequences, "float64")
-        paths = best_paths(self._log_transition, self._vectors(sequences, MAX_SUM), best, k)
-        return [Path(states, score - float(loss), self.states) for states, loss in paths]
+        paths = answers.ranked_paths(self._solver, self._encode(obs, None, unknown), checked_count(k, "k", 1))
+        return [Path(states, score, self.states) for states, score in paths]
 
     def sample(self, steps: int, sequences: int | None = None, *, seed: Any = None) -> Sample:
         """One sequence of observations and its states' codes, or with `sequences` an array of them."""
-        _check_at_least(steps, 0, "steps")
-        count, rng = 1 if sequences is None else sequences, np.random.default_rng(seed)
-        _check_at_least(count, 0, "sequences")
-        with np.errstate(divide="ignore"):
-            opening = np.log(self.initial)
-
-        def vectors(start: int, end: int) -> Array:
-            return np.where(np.arange(start, end)[:, None] == steps - 1, opening, 0)
-
-        # A traceback runs from the last step to the first, so it draws the chain with time reversed.
-        states = draw_paths(self._log_transition.T, vectors, steps, count, rng)[:, ::-1].copy()
-        states = states[0] if sequences is None else states
-        drawn = self._solver.emission.draw(states.ravel(), rng)
-        if drawn is not None:
-            drawn = (np.array(self.symbols)[drawn] if self.symbols else drawn).reshape(
-                *states.shape, *drawn.shape[1:]
-            )
-        return Sample(drawn, states)
+        steps = checked_count(steps, "steps", 0)
+        count = None if sequences is None else checked_count(sequences, "sequences", 0)
+        return answers.prior_sample(self._solver, self.symbols, steps, count, generator(seed))
 
     def sample_posterior(
         self, obs: Any, draws: int = 1, *, seed: Any = None, unknown: object = None
     ) -> Array:
         """State codes with axes (draws, steps), drawn exactly from P(states | one sequence)."""
-        _check_at_least(draws, 0, "draws")
-        vectors = self._vectors(self._encode_one(obs, unknown), LOG_SUM)
-        rng = np.random.default_rng(seed)
-        return draw_paths(
-            self._log_transition, lambda start, end: vectors[start:end], len(vectors), draws, rng
-        )
+        draws = checked_count(draws, "draws", 0)
+        return answers.posterior_paths(self._solver, self._encode(obs, None, unknown), draws, generator(seed))
 
     def fit(
         self,
@@ -230,16 +172,14 @@ class HMM:
         Each run ends when an update gains less than `tolerance`. `prior` is added to every expected count.
         A probability of zero stays zero.
         """
-        _check_at_least(iterations, 1, "iterations")
-        _check_at_least(restarts, 0, "restarts")
-        _check_at_least(prior, 0, "prior", whole=False)
-        sequences, rng = self._encode(obs, lengths, unknown), np.random.default_rng(seed)
-        runs = [learning.baum_welch(self._solver, sequences, iterations, tolerance, prior)]
-        for _ in range(restarts):
-            start = learning.restarted(self._solver, sequences, rng)
-            runs.append(learning.baum_welch(start, sequences, iterations, tolerance, prior))
-        best, history = (
-            max(runs, key=lambda run: run[0]("score", sequences)[0].scores.sum()) if restarts else runs[0]
+        best, history = learning.best_run(
+            self._solver,
+            self._encode(obs, lengths, unknown),
+            checked_count(iterations, "iterations", 1),
+            checked_amount(tolerance, "tolerance"),
+            checked_amount(prior, "prior"),
+            checked_count(restarts, "restarts", 0),
+            generator(seed),
         )
         fitted = type(self)(best.initial, best.transition, self.emission and best.emission, *self._names)
         vars(fitted)["history"] = tuple(history)
@@ -248,12 +188,12 @@ class HMM:
     def stream(self, *, decode: bool = True, max_delay: int | None = None, unknown: object = None) -> Stream:
         """Filter and decode one sequence in pieces. A state that is `max_delay` steps old is decided from
         what has been seen, and may then differ from the Viterbi path."""
-        _check_at_least(max_delay or 0, 0, "max_delay")
+        max_delay = None if max_delay is None else checked_count(max_delay, "max_delay", 0)
         return Stream(self._solver, lambda obs: self._encode(obs, None, unknown), decode, max_delay)
 
     def unroll(self, steps: int) -> BayesianNetwork:
         """The network of State0, Observation0, State1, Observation1, ..."""
-        _check_at_least(steps, 1, "steps")
+        steps = checked_count(steps, "steps", 1)
         return BayesianNetwork(
             conversions.unrolled(self._solver, steps, self.states, self.symbols, self.emission is not None)
         )
@@ -278,32 +218,8 @@ class HMM:
     def _symbols(self) -> Names | None:
         return Names(self.symbols, "symbol of the model") if self.symbols else None
 
-    @cached_property
-    def _log_transition(self) -> Array:
-        with np.errstate(divide="ignore"):
-            return np.log(self.transition)
-
     def _encode(self, obs: Any, lengths: Any, unknown: object) -> Sequences:
         return encode(self._solver.emission, len(self.states), self._symbols, obs, lengths, unknown)
-
-    def _encode_one(self, obs: Any, unknown: object) -> Sequences:
-        sequences = self._encode(obs, None, unknown)
-        if sequences.layout != "one":
-            raise EvidenceError("This method takes one sequence. Call it for each sequence of a batch.")
-        return sequences
-
-    def _by_step(self, task: Task, sequences: Sequences, dtype: DTypeLike) -> tuple[Any, Any]:
-        solution, values = self._solver(task, sequences, checked({"dtype": dtype}).dtype)
-        if (impossible := _impossible(sequences, solution.scores, stacklevel=4)).any():
-            values[impossible.repeat(sequences.lengths)] = -1 if task == "decode" else np.nan
-        return sequences.by_step(values), sequences.by_sequence(solution.scores)
-
-    def _vectors(self, sequences: Sequences, semiring: Any) -> Array:
-        vectors = np.empty((len(sequences.data), len(self.states)))
-        runner = self._solver.runner(semiring, "float64")
-        solution = solve(runner, "vectors", sequences.data, sequences.starts, sequences.lengths, vectors)
-        _impossible(sequences, solution.scores, stacklevel=4)
-        return vectors
 
     def __setattr__(self, name: str, value: object) -> NoReturn:
         raise AttributeError("An HMM is immutable. Build a new one from the changed numbers.")
@@ -318,25 +234,3 @@ class HMM:
     def __repr__(self) -> str:
         kind = type(self.emission).__name__.lower() if self.emission else "no"
         return f"<HMM: {len(self.states):,} states, {kind} emissions>"
-
-
-def _impossible(sequences: Sequences, scores: Array, stacklevel: int) -> Array:
-    """Which sequences are. One on its own raises."""
-    impossible = scores == -np.inf
-    if impossible.any():
-        if sequences.layout == "one":
-            raise ImpossibleEvidence(
-                "The sequence has probability zero. Check it against the zeros in the model."
-            )
-        warnings.warn(
-            f"{impossible.sum():,} of {len(scores):,} sequences are impossible, first sequence "
-            f"{impossible.argmax()}. Their states are -1 and their probabilities NaN.",
-            ImpossibleRowsWarning,
-            stacklevel=stacklevel,
-        )
-    return impossible
-
-
-def _check_at_least(value: float, lowest: int, name: str, whole: bool = True) -> None:
-    if (whole and not isinstance(value, Integral)) or not lowest <= value < np.inf:
-        raise TensorBNError(f"{name}={value!r} must be a {'whole ' * whole}number, at least {lowest}.")

@@ -89,6 +89,8 @@ def _codes(sequences: Sequences, count: int, symbols: Names | None, unknown: obj
             return symbols.complaint(value)
         return f"{shown(value)} is not a symbol's code, from 0 to {count - 1}. Names need symbols=."
 
+    if is_column(unknown) and np.ndim(np.asarray(unknown, object)):
+        raise EvidenceError('unknown= must be "missing" or one symbol, not several.')
     substitute = _UNKNOWN if unknown is None else count if unknown == "missing" else code(unknown)
     if unknown is not None and substitute == _UNKNOWN:
         raise EvidenceError(f'unknown= must be "missing" or a symbol: {complaint(unknown)}')

@@ -1,7 +1,7 @@
 """Filtering, smoothing and decoding, as sweeps over windows of sequences that lie side by side."""
 
 import math
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -9,12 +9,14 @@ import numpy as np
 
 from tensorbn.engine.kernel import pinned
 from tensorbn.engine.semiring import MAX_SUM, SUM_PRODUCT, Array, Semiring
-from tensorbn.hmm.chain import Lanes, normalised, over_states, over_time, sweep, traceback
-from tensorbn.hmm.links import BLOCK, Links, logarithm
+from tensorbn.hmm.chain import Lanes, Step, normalised, over_states, over_time, sweep, traceback
+from tensorbn.hmm.links import Links, logarithm
 
 # "score" gives no result for each step, nor does "ends", which also sweeps backwards. "vectors" gives the
 # logarithms of the forward vectors. "expect" is "smooth" with the expected number of each transition.
 Task = Literal["score", "ends", "filter", "vectors", "smooth", "expect", "decode"]
+# Up to this many states, counting each lane's pairs apart is quicker than a matrix product.
+PAIRED_STATES = 8
 
 
 class Chain(NamedTuple):
@@ -77,21 +79,13 @@ def run(
         peaks = jnp.where(peaks > -math.inf, peaks, 0)
         lanes, shift = lanes._replace(cells=linear(lanes.cells - peaks[:, None])), over_time(peaks)
 
-    def keep(_: Array, vector: Array, __: None) -> Array | None:
+    def keep(_: None, step: Step) -> tuple[None, Array]:
         if task == "filter":
-            return normalised(semiring, vector)[0]
-        return None if task in ("score", "ends") else vector
+            return None, normalised(semiring, step.vector)[0]
+        return None, None if task in ("score", "ends") else step.vector
 
-    ahead = sweep(
-        semiring,
-        chain.forward,
-        lanes,
-        chain.initial,
-        linear(edges.before),
-        edges.has_before,
-        keep,
-        watch=watch,
-    )
+    before, after = linear(edges.before), linear(edges.after)
+    ahead = sweep(semiring, chain.forward, lanes, chain.initial, before, edges.has_before, keep, watch=watch)
     total = over_states("maximum", ahead.last) if semiring is MAX_SUM else normalised(semiring, ahead.last)[1]
     score = jnp.where(lanes.lengths > 0, shift + ahead.log_scale + total, 0)
     window = Window(score, ahead.unsafe, passed_on(ahead.last), None, ahead.kept, None)
@@ -103,24 +97,35 @@ def run(
     if task not in ("ends", "smooth", "expect"):
         return window
 
-    def combine(predicted: Array, vector: Array, forward: Array) -> Any:
+    def combine(counts: Array, step: Step) -> tuple[Array, Array]:
         if task == "ends":
-            return (None,)
-        posterior = normalised(semiring, times(forward, predicted))[0]
-        return (posterior, predicted, vector) if task == "expect" else (posterior,)
+            return None, None
+        posterior = normalised(semiring, times(step.extra, step.predicted))[0]
+        return _counted(
+            scaled, chain.matrix, counts, posterior, step
+        ) if task == "expect" else None, posterior
 
-    after, ones = linear(edges.after), jnp.full_like(chain.initial, semiring.one)
+    ones, states = jnp.full_like(chain.initial, semiring.one), len(chain.initial)
+    by_lane = len(lanes.lengths) if scaled and states <= PAIRED_STATES else 1
+    counts = jnp.zeros((states, states, by_lane), ones.dtype) if task == "expect" else None
     back = sweep(
-        semiring, chain.backward, lanes, ones, after, edges.has_after, combine, ahead.kept, True, watch
+        semiring,
+        chain.backward,
+        lanes,
+        ones,
+        after,
+        edges.has_after,
+        combine,
+        counts,
+        ahead.kept,
+        True,
+        watch,
     )
     # Where no entry needs watching, only an impossible step is unsafe, and the forward sweep has seen it.
     unsafe = ahead.unsafe | back.unsafe if watch else ahead.unsafe
-    window = window._replace(steps=back.kept[0], first=passed_on(back.last), unsafe=unsafe)
     if task == "expect":
-        window = window._replace(
-            transitions=_transitions(scaled, chain.matrix, lanes, after, edges.has_after, *back.kept)
-        )
-    return window
+        counts = back.summed.sum(-1) * (chain.matrix if scaled else 1)
+    return Window(score, unsafe, window.last, passed_on(back.last), back.kept, counts)
 
 
 def _log_normalised(vector: Array) -> Array:
@@ -128,33 +133,14 @@ def _log_normalised(vector: Array) -> Array:
     return vector - jnp.where(total > -math.inf, total, 0)
 
 
-def _transitions(
-    scaled: bool,
-    matrix: Array,
-    lanes: Lanes,
-    after: Array,
-    has_after: Array,
-    posterior: Array,
-    predicted: Array,
-    vectors: Array,
-) -> Array:
-    """The sum over t of posterior[t, i] * matrix[i, j] * vectors[t + 1, j] / predicted[t, i]."""
-    count = len(matrix)
-    written_out = count <= BLOCK // 2
-
-    def add(total: Array, inputs: tuple[Array, Array, Array]) -> tuple[Array, None]:
-        t, belief, beta = inputs
-        later = pinned(jnp, jax.lax.dynamic_index_in_dim(vectors, t + 1, keepdims=False))
-        later = jnp.where(t >= lanes.lengths - 1, after, later)
-        counted = (t < lanes.lengths - 1 + has_after) & (belief > 0)
-        if not scaled:
-            shares = jnp.where(counted, logarithm(belief) - beta, -math.inf)
-            return total + jnp.exp(shares[:, None] + matrix[:, :, None] + later).sum(-1, keepdims=True), None
-        shares, later = pinned(jnp, jnp.where(counted, belief / beta, 0)), pinned(jnp, later)
-        if written_out:
-            return total + shares[:, None] * later, None
-        return total + jnp.matmul(shares, later.T, precision="highest")[..., None], None
-
-    blank = jnp.zeros((count, count, len(has_after) if scaled and written_out else 1), matrix.dtype)
-    total = lanes.loop(add, blank, (jnp.arange(len(posterior)), posterior, predicted))[0].sum(-1)
-    return matrix * total if scaled else total
+def _counted(scaled: bool, matrix: Array, counts: Array, posterior: Array, step: Step) -> Array:
+    """Add a backward step's posterior[i] * matrix[i, j] * previous[j] / predicted[i], with axes (i, j, lanes
+    or 1). If it is `scaled`, the matrix is left out, to be multiplied in once."""
+    counted = step.moved & (posterior > 0)
+    if not scaled:
+        shares = jnp.where(counted, logarithm(posterior) - step.predicted, -math.inf)
+        return counts + jnp.exp(shares[:, None] + matrix[:, :, None] + step.previous).sum(-1, keepdims=True)
+    shares = pinned(jnp, jnp.where(counted, posterior / step.predicted, 0))
+    if len(matrix) <= PAIRED_STATES:
+        return counts + shares[:, None] * step.previous
+    return counts + jnp.matmul(shares, step.previous.T, precision="highest")[..., None]

@@ -169,7 +169,10 @@ def _concatenated(steps: Any, lengths: Any) -> Sequences:
 
 
 def _checked_lengths(lengths: Any) -> Array:
-    values = np.atleast_1d(np.asarray(lengths))
+    try:
+        values = np.atleast_1d(np.asarray(lengths))
+    except ValueError:  # lists of unequal lengths
+        values = np.asarray(lengths, object)
     if values.ndim > 1 or (values.size and (values.dtype.kind not in "iu" or values.min() < 0)):
         raise EvidenceError("lengths= must be a list of whole numbers, none of them negative.")
     return values.astype(np.intp)

@@ -58,7 +58,9 @@ class Shapes(NamedTuple):
             entries = min(ACCELERATOR_ENTRIES, memory // 256)
             return cls(states, ACCELERATOR_LANES, entries, entries, 0, 1, devices.count())
         lanes = power_of_two(min(max(VECTOR_ENTRIES // states, FEWEST_LANES), MOST_LANES))
-        return cls(states, lanes, TILE_ENTRIES, CACHED_ENTRIES, WHOLE_WORK // states**2, cores(), devices.count())
+        return cls(
+            states, lanes, TILE_ENTRIES, CACHED_ENTRIES, WHOLE_WORK // states**2, cores(), devices.count()
+        )
 
     def workers(self, steps: int) -> int:
         return self.cores if steps * self.states * (self.states + 8) > THREADED_WORK else 1
@@ -69,7 +71,7 @@ class Shapes(NamedTuple):
         return power_of_two(max(fewest, longest - FEWEST_STEPS)) + FEWEST_STEPS
 
     def tiles(self, lengths: Array, kept: int, workers: int) -> Iterator[Tile]:
-        """No lane is padded to many times its length. A lane holds `kept` entries for each step."""
+        """Spans within a factor of three in length share one shape. A lane holds `kept` entries a step."""
         order = np.argsort(-lengths, kind="stable")
         ranked = -lengths[order]
         first = 0
@@ -80,7 +82,7 @@ class Shapes(NamedTuple):
             lanes = self._lanes(-(-alike // parts), power_of_two(longest), kept, max(workers // parts, 1))
             for start in range(first, first + alike, lanes * parts):
                 chosen = order[start : min(start + lanes * parts, first + alike)]
-                yield Tile(chosen, lanes * parts, self.steps(lanes, -int(ranked[start])), parts > 1)
+                yield Tile(chosen, lanes * parts, self.steps(lanes, longest), parts > 1)
             first += alike
 
     @functools.lru_cache(1024)  # noqa: B019 (it holds only numbers)

@@ -1,6 +1,7 @@
 """Choose the semiring for a task, and do again in logarithms whatever underflow may have spoiled."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
@@ -21,6 +22,11 @@ class Solver:
     transition: Array
     emission: Emission
     _runners: dict[tuple[Semiring, str], Runner] = field(default_factory=dict)
+
+    @cached_property
+    def log_transition(self) -> Array:
+        with np.errstate(divide="ignore"):
+            return np.log(self.transition)
 
     def runner(self, semiring: Semiring, dtype: str) -> Runner:
         if (semiring, dtype) not in self._runners:

@@ -28,8 +28,7 @@ class Stream:
         self, solver: Solver, encode: Callable[[Any], Sequences], decode: bool, max_delay: int | None
     ) -> None:
         self._solver, self._encode, self._decode, self._max_delay = solver, encode, decode, max_delay
-        with np.errstate(divide="ignore"):
-            self._weights = np.log(solver.transition)
+        self._weights = solver.log_transition
         self._reset()
 
     def _reset(self) -> None:

@@ -66,6 +66,8 @@ def test_a_table_keeps_its_columns_and_its_order(decode):
         ("a\n1\nx\n", [], "line 3: it has 'x', but the model takes numbers"),
         ("a,b\nx,1\nX,2\n", ["--sequence", "a"], "line 3: 'X' and 'x' could be one sequence or two"),
         ("a\n", [], "no observation"),
+        ("day,a\nMon,1\nTue,9\nGrand Total:,10\n,\n", ["-c", "a"], "looks like totals"),
+        ("id,a\nx,1\nx,9\nTOTAL,10\n", ["--sequence", "id"], "looks like totals"),
         ("a,b\n1,2\n", ["-c", "c"], "not a column"),
     ],
 )
@@ -128,6 +130,7 @@ def test_separators_and_quotes_may_be_symbols(decode):
     [
         ("a.csv", "0\n9\n", "looks like an observation"),
         ("a.csv", "level\n0\n\n9\n", "1 row(s) are empty"),
+        ("a.csv", "level\n0.1\n9\n0.2\n8\n17.3\n", "the sum of the others"),
         ("a.txt", "0\n\n9\n", "line 2: in a column of observations"),
         ("a.txt", "0,5\n9,5\n", "a point for decimals"),
         ("a.txt", "0,5 9,5\n", "a point for decimals"),
@@ -135,3 +138,8 @@ def test_separators_and_quotes_may_be_symbols(decode):
 )
 def test_what_is_ambiguous_is_said(name, text, message, decode):
     assert message in decode(LEVELS, name, text).stderr
+
+
+def test_a_sequence_may_be_called_total(decode):
+    result = decode(LEVELS, "a.csv", "id,level\nx,1\nTotal,2\nTotal,3\n", "--sequence", "id")
+    assert result.stdout.count("\n") == 1 + 3 and not result.stderr

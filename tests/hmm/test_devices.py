@@ -25,7 +25,7 @@ def answers():
         fitted.transition,
         fitted.emission.probabilities,
         np.concatenate(symbols.viterbi(batch).states),
-        numbers.log_likelihood(rng.normal(size=6000)),  # one sequence, whose windows are the lanes
+        numbers.log_likelihood(rng.normal(size=20_000)),  # one sequence, whose windows are the lanes
     ]
 
 

@@ -76,8 +76,8 @@ def test_against_the_unrolled_network():
 def test_against_hmmlearn(kind):
     rng = np.random.default_rng(0)
     if kind == "categorical":
-        peer = hmmlearn.CategoricalHMM(3, n_features=5)
-        peer.emissionprob_ = rows(rng, 3, 5)
+        peer = hmmlearn.CategoricalHMM(3, n_features=4)
+        peer.emissionprob_ = rows(rng, 3, 4)
     elif kind == "poisson":
         peer = hmmlearn.PoissonHMM(3)
         peer.lambdas_ = rng.random((3, 2)) * 9
@@ -111,9 +111,9 @@ def test_against_hmmlearn(kind):
             assert_allclose(getattr(fitted.emission, name), getattr(expected.emission, name), atol=1e-9)
 
 
-def structured(kind, rng, count=48):
+def structured(kind, rng, count=70):
     distance = np.arange(count) - np.arange(count)[:, None]
-    scattered = rng.random((count, count)) < 0.06
+    scattered = rng.random((count, count)) < 0.03
     mask = {
         "dense": distance < count,
         "band": abs(distance) <= 2,
@@ -129,7 +129,7 @@ def structured(kind, rng, count=48):
 @pytest.mark.parametrize("kind", ["dense", "band", "ring", "left to right", "sparse", "hub"])
 def test_structured_transitions_with_mild_and_extreme_scores(kind):
     rng = np.random.default_rng(0)
-    batch = [rng.normal(size=(steps, 48)) * scale for steps, scale in ((30, 1), (17, 900), (25, 1))]
+    batch = [rng.normal(size=(steps, 70)) * scale for steps, scale in ((30, 1), (17, 900), (25, 1))]
     check(structured(kind, rng), batch, batch)
 
 
@@ -140,12 +140,13 @@ CHAINS = {
     "periodic": np.roll(np.eye(3), 1, axis=1),
     "left to right": [[0.999, 0.001, 0], [0, 0.999, 0.001], [0, 0, 1]],
 }
+EMITS = [[0.6, 0.3, 0.05, 0.05], [0.3, 0.6, 0.05, 0.05], [0.4, 0.4, 0.1, 0.1]]
 
 
 @pytest.mark.parametrize("chain", CHAINS)
-def test_long_sequences_in_windows(chain, monkeypatch):
+def test_long_sequences_in_windows(chain, windowed, monkeypatch):
     rng = np.random.default_rng(1)
-    model = tbn.HMM([0.5, 0.3, 0.2], CHAINS[chain], [[0.6, 0.3, 0.1], [0.3, 0.6, 0.1], [0.4, 0.4, 0.2]])
+    model = tbn.HMM([0.5, 0.3, 0.2], CHAINS[chain], EMITS)
     batch = [model.sample(steps, seed=rng).observations for steps in (3000, 40, 1025)]
     check(model, batch, [evidence(model, obs) for obs in batch])
     fitted = model.fit(batch, iterations=1)
@@ -160,7 +161,7 @@ def test_the_shapes_for_a_gpu(monkeypatch):
     check(model, batch, [evidence(model, obs) for obs in batch])
 
 
-def test_float32():
+def test_float32(windowed):
     model = random_model(np.random.default_rng(3))
     batch = [model.sample(2000, seed=0).observations]
     check(model, batch, [evidence(model, batch[0])], rtol=1e-5, dtype="float32")
@@ -177,7 +178,7 @@ def test_a_state_underflows_and_then_matters(s, dtype):
     assert start.log_likelihood([[-s, 0]], dtype=dtype) == pytest.approx(-s)
 
 
-def test_an_impossible_sequence():
+def test_an_impossible_sequence(windowed):
     model = tbn.HMM([1, 0], np.eye(2), np.eye(2))
     late = [0] * 2000 + [1] + [0] * 2000
     assert model.log_likelihood([0, 1]) == model.log_likelihood(late) == -np.inf
@@ -195,7 +196,7 @@ def test_padding_does_not_change_a_path():
     assert [s.tolist() for s in model.viterbi(padded, [1, 4]).states] == [[0], [1, 1, 1, 1]]
 
 
-def test_ragged_work_and_compilations_are_bounded(monkeypatch):
+def test_ragged_work_and_compilations_are_bounded(usual_tiles, monkeypatch):
     shapes, real = [], tiles._tile
     monkeypatch.setattr(tiles, "_tile", lambda *a: shapes.append((*a[5].shape, a[6].max())) or real(*a))
     model, rng = random_model(np.random.default_rng(0)), np.random.default_rng(0)
@@ -205,6 +206,17 @@ def test_ragged_work_and_compilations_are_bounded(monkeypatch):
     for steps in rng.integers(1, 500, 100):
         model.log_likelihood(np.zeros(steps, int))
     assert len({shape[:2] for shape in shapes}) <= 7  # the powers of two from 8 to 512
+
+
+def test_lengths_on_either_side_of_a_tile(usual_tiles):
+    model, rng = random_model(np.random.default_rng(0)), np.random.default_rng(0)
+    for longest in 40, 41:
+        lengths = [longest, 39, 39, 14, 20]
+        obs = rng.integers(4, size=2 * sum(lengths), dtype=np.int8)[::-2]
+        expected = [
+            textbook(model, evidence(model, part))[2] for part in np.split(obs, np.cumsum(lengths)[:-1])
+        ]
+        assert_allclose(np.vstack(model.smooth(obs, lengths).values), np.vstack(expected), atol=1e-12)
 
 
 def test_a_plain_markov_chain():
@@ -225,7 +237,7 @@ def test_missing_dimensions_are_integrated_out():
 
 
 @pytest.mark.parametrize("repeats", [2, 300])
-def test_an_outlier_does_not_swamp_the_other_steps(repeats):
+def test_an_outlier_does_not_swamp_the_other_steps(repeats, windowed):
     model = tbn.HMM([0.5, 0.5], [[0.9, 0.1], [0.2, 0.8]], tbn.hmm.Gaussian([0, 3], [1, 1]))
     runs = np.tile([0] * 5 + [1] * 5, repeats)
     assert_array_equal(model.viterbi(np.r_[0, 999_999_999, 3 * runs]).states[2:], runs)

@@ -82,7 +82,7 @@ def test_counting():
 
 
 @pytest.mark.parametrize("zeros", [0, 0.3])
-def test_a_stream_gives_what_the_whole_sequence_does(zeros):
+def test_a_stream_gives_what_the_whole_sequence_does(zeros, windowed):
     model = random_model(np.random.default_rng(5), zeros=zeros)
     obs, online = model.sample(1500, seed=0).observations, model.stream()
     updates = [online.update(piece) for piece in np.split(obs, [1, 2, 2, 30, 1400, 1401])]
@@ -154,3 +154,10 @@ def test_counting_from_a_padded_batch_with_boolean_labels(shape):
     model = tbn.HMM.from_labelled(obs, labels, [7, 5], emission="gaussian")
     assert model.states == ("False", "True")
     assert_allclose(model.emission.means.ravel(), np.ravel([obs[0, :7].mean(0), obs[1, :5].mean(0)]))
+
+
+def test_a_narrow_state_far_from_the_others_keeps_its_digits():
+    rng = np.random.default_rng(0)
+    parts = [rng.normal(size=50), 1e4 + rng.normal(size=50) / 2]
+    model = tbn.HMM.from_labelled(np.concatenate(parts), [0] * 50 + [1] * 50, emission="gaussian")
+    assert_allclose(model.emission.covariances[:, 0], np.var(parts, axis=1), rtol=1e-11)

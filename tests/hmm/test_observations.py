@@ -1,3 +1,5 @@
+from functools import partial
+
 import jax.numpy as jnp
 import numpy as np
 import pandas as pd
@@ -149,3 +151,25 @@ def test_jax_scalars_and_masked_rows():
     assert model.log_likelihood([[[0, 1], None], [[0, 1], [0, 0]]], [1, 2])[0] == pytest.approx(
         model.log_likelihood([[0, 1]])
     )
+
+
+@pytest.mark.parametrize(
+    "value", [None, "many", -1, np.nan, [1, 2], np.ones((2, 2)), [[1], [1, 2]]], ids=repr
+)
+def test_a_bad_keyword_is_named(value):
+    asks = {
+        partial(CODES.fit, [0, 1]): ["iterations", "tolerance", "prior", "restarts"],
+        partial(tbn.HMM.from_labelled, [0, 1], [0, 1]): ["prior", "emission"],
+        partial(CODES.top_k, obs=[0]): ["k"],
+        partial(CODES.sample_posterior, [0]): ["draws"],
+        CODES.predict: ["steps"],
+        CODES.unroll: ["steps"],
+    }
+    if value is not None:
+        asks[CODES.stream] = ["max_delay"]
+        asks[partial(CODES.sample, 1)] = ["sequences"] + ["seed"] * np.isscalar(value)
+        asks[partial(CODES.viterbi, [0, 1])] = ["dtype", "lengths"] + ["unknown"] * (value is not np.nan)
+    for ask, keywords in asks.items():
+        for keyword in keywords:
+            with pytest.raises(tbn.TensorBNError, match=f"{keyword}="):
+                ask(**{keyword: value})
