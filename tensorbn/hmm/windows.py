@@ -131,7 +131,8 @@ class _Joiner(NamedTuple):
     def _guess(self) -> None:
         runner, inner, edges, states = self.runner, self.inner, self.edges, self.runner.shapes.states
         task = PASSING.get(self.task, self.task)
-        steps = min(runner.memory, int(self.spans.lengths[inner].min()) // RUN_UPS, LONGEST_RUN_UP)
+        # No window is under half the longest, so a run-up lies within its neighbour.
+        steps = min(runner.memory, int(self.spans.lengths[inner].max()) // RUN_UPS, LONGEST_RUN_UP)
         uniform = np.full((states, len(inner)), -np.log(states), runner.dtype)
 
         def short(shift: int, before: Array) -> Window:
