@@ -5,6 +5,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from types import MappingProxyType
 
+import numpy as np
+
 from tensorbn.engine.arithmetic import normalised
 from tensorbn.engine.products import einsum
 from tensorbn.engine.question import Question
@@ -16,7 +18,7 @@ from tensorbn.inference.prune import constraints, needed
 from tensorbn.inference.settings import DEFAULTS, Settings
 from tensorbn.inference.slicer import Slicer
 from tensorbn.inference.slices import in_slices, is_affordable
-from tensorbn.inference.tensors import Tensors, operand
+from tensorbn.inference.tensors import Operand, Tensors, operand
 from tensorbn.inference.ties import handicapped
 from tensorbn.planning.plan import Scope
 
@@ -41,6 +43,15 @@ def answer_case(
     if plain and tensors.joint is not None and evidence.keys().isdisjoint(output):
         return _from_joint(tensors, tensors.joint, output, evidence)
     operands = handicapped(tensors, question.decided).operands if question.ranks else tensors.operands
+    apart: dict[str, Iterable[str]] = {}
+    # Slopes and families' marginals need the tables whole, and a given plan was made for them.
+    if (
+        tensors.absences
+        and settings.optimize is None
+        and not question.slopes
+        and isinstance(question.wanted, str)
+    ):
+        evidence, operands, apart = _with_absences(tensors, question, evidence, operands)
     informed: Iterable[str] = evidence
     widest = tensors.widest_span
     if weights:
@@ -52,6 +63,8 @@ def answer_case(
     keys, doubtful = sorted(kept), []
     if not tensors.with_zeros <= kept:
         doubtful = constraints(tensors, informed, kept, partial(_has_zero, slicer, set(slicer.fixed)))
+    if apart:
+        keys, doubtful = ([k for key in own for k in apart.get(key, [key])] for own in (keys, doubtful))
     for v in weights:
         (keys if tensors.own_table(v) in kept else doubtful).append(f"~{v}")
 
@@ -87,6 +100,24 @@ def _from_joint(tensors: Tensors, joint: Array, output: Scope, evidence: Mapping
     scope = "".join([v for v in tensors.symbols if v not in evidence])
     values, log_total = normalised(einsum([joint[index]], [scope], output))
     return ([values], log_total) if log_total > -math.inf else IMPOSSIBLE
+
+
+def _with_absences(
+    tensors: Tensors, question: Question, given: Mapping[str, int], tables: Mapping[str, Operand]
+) -> tuple[dict[str, int], dict[str, Operand], dict[str, Iterable[str]]]:
+    """The evidence and operands with each `Absence` that applies, and the keys that replace a table's."""
+    evidence, operands, apart = dict(given), dict(tables), dict[str, Iterable[str]]()
+    for v in tensors.absences.keys() & given.keys():
+        if given[v] == (last := tensors.sizes[v] - 1):
+            links, factors = tensors.absences[v]
+            evidence.update(dict.fromkeys(links, last))
+            if factors and question.ranks and v in question.decided:  # its table bears a handicap
+                weight = handicapped(tensors, question.decided).weights[question.decided.index(v)]
+                factors = {**factors, f"{v}~": operand(np.array(math.exp(-weight * last)), "")}
+            if factors:
+                operands.update(factors)
+                apart[v] = factors.keys()
+    return evidence, operands, apart
 
 
 def _has_zero(slicer: Slicer, fixed: set[str], table: str) -> bool:

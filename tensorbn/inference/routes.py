@@ -22,6 +22,8 @@ from tensorbn.model.names import MISSING
 STEP_NANOSECONDS = 600_000
 # Those chunks are cut up to four times smaller to keep their dense tables within this.
 CACHED_BYTES = 2**24
+# A compiled tile that is larger than that runs this many times slower.
+UNCACHED = 2.5
 # A ragged step makes many short calls, and counts for this many more.
 RAGGED_CALLS = 3
 # With such steps, a job shorter than this many nanoseconds is slower on threads.
@@ -96,6 +98,7 @@ class Router:
         if tile > CEILING_BYTES or self.settings.allowance(tile) < tile:
             return False
         compiled, otherwise = batch.dense.compiled / min(cores(), 2), work.on_numpy(work.mean_terms)
+        compiled *= UNCACHED if tile > CACHED_BYTES else 1
         if otherwise > max(compiled, costs.CASE_START):
             otherwise = min(otherwise, self.case_times(codes[:, :: codes.shape[1] // FEWEST_ROWS + 1]).mean())
         saving = codes.shape[1] * (otherwise - compiled)

@@ -49,6 +49,13 @@ def operand(values: Array, scope: Scope) -> Operand:
 Named = tuple[Array, Sequence[str]]
 
 
+class Absence(NamedTuple):
+    """A noisy-MAX observed in its last state says that no cause had an effect, and so joins none of them."""
+
+    links: Scope  # the auxiliary variables of its chain, which are then in that state too
+    factors: Mapping[str, Operand]  # or, if it is written out, one for each parent to replace it, by new keys
+
+
 class Tensors:
     """Variables are known by their symbols. In a directed network, so are their CPTs."""
 
@@ -78,6 +85,7 @@ class Tensors:
         # What one case starts from when it slices arrays and scopes: with nothing observed.
         self.whole_axes: dict[str, slice | int] = dict.fromkeys(self.symbols, slice(None))
         self.same_symbols: dict[int, int | None] = {ord(v): ord(v) for v in self.symbols}
+        self.absences: dict[str, Absence] = {}
         self.plans: Cache[Plan] = Cache(CACHED_STEPS)
         self.batches: Cache[Any] = Cache(CACHED_BYTES)
 
@@ -137,7 +145,21 @@ def of_cpts(cpts: Mapping[str, CPT], expanded: Container[str] = ()) -> Tensors:
         tables[name] = chain[-1], (*given, name)
     tables |= auxiliary
     sizes = {name: table[0].shape[-1] for name, table in tables.items()}
-    return Tensors(sizes, [*tables.values()], True, auxiliary)
+    tensors = Tensors(sizes, [*tables.values()], True, auxiliary)
+    for v, cpt in zip(tensors.symbols, cpts.values()):
+        if isinstance(cpt, NoisyMax) and len(cpt.parents) > 1:
+            tensors.absences[v] = _absence(tensors, v, cpt)
+    return tensors
+
+
+def _absence(tensors: Tensors, v: str, cpt: NoisyMax) -> Absence:
+    links, scope = "", tensors.scopes[v]
+    while len(scope) > 1 and scope[0] in tensors.auxiliary:
+        links, scope = links + scope[0], tensors.scopes[scope[0]]
+    if links:
+        return Absence(links, {})
+    chances = [cpt.leak[-1] * cpt.links[0][:, -1], *(link[:, -1] for link in cpt.links[1:])]
+    return Absence("", {f"{v}~{parent}": operand(values, parent) for parent, values in zip(scope, chances)})
 
 
 def of_factors(states: Mapping[str, Sequence[str]], factors: Iterable[Factor]) -> Tensors:

@@ -53,11 +53,18 @@ class CompiledQuery:
     def encode(self, evidence: Any, ignore: Collection[Any] = (), nulls: Any = "check") -> NDArray[np.int32]:
         """A table as (rows, observed), or one case as (observed,). An unobserved cell is -1.
 
-        Variables that are not among `observed` are left out.
+        A table's other columns are left out. A case must hold no others.
         """
         settings, names = checked(Options(ignore=ignore, nulls=nulls)), self._schema.variables.names
-        unused = [*settings.ignore, *(name for name in names if name not in self.observed)]
-        encoded = encode(self._schema, evidence, unused, settings.nulls == "missing")
+        unused = [name for name in names if name not in self.observed]
+        encoded = encode(self._schema, evidence, [*settings.ignore, *unused], settings.nulls == "missing")
+        if isinstance(encoded, Case):
+            encoded = encode(self._schema, evidence, settings.ignore, settings.nulls == "missing")
+            if others := [names[v] for v in (*encoded.codes, *encoded.weights) if names[v] in unused]:
+                raise EvidenceError(
+                    f"This query was compiled without {listed(others)} among its observed variables. "
+                    "Compile it with them, or list them in ignore=."
+                )
         if encoded.weights:
             name = names[min(encoded.weights)]
             raise EvidenceError(f"A code cannot hold a set of states of {name}. Pass it as a likelihood.")
@@ -76,6 +83,8 @@ class CompiledQuery:
 
         A row with a code out of range, or a negative weight, is NaN.
         """
+        if _is_labelled(codes):
+            raise EvidenceError("The codes must be an array. Make it from a case or a table with encode().")
         codes = codes if isinstance(codes, jax.Array) else np.asarray(codes)
         if codes.shape[-1:] != (len(self.observed),) or (codes.size and codes.dtype.kind not in "iu"):
             raise EvidenceError(
@@ -106,6 +115,11 @@ class CompiledQuery:
     def _by_name(self, arrays: Mapping[str, Array] | None, keyword: str) -> dict[str, Array]:
         if not isinstance(arrays, Mapping | None):
             raise TensorBNError(f"{keyword}= must map variables to arrays.")
+        if labelled := [str(name) for name, values in (arrays or {}).items() if _is_labelled(values)]:
+            raise TensorBNError(
+                f"{keyword}[{labelled[0]!r}] has labels, which a compiled query does not read. "
+                "Give a plain array, with states in declared order."
+            )
         by_position = dict(zip(self._schema.positions(arrays or ()), (arrays or {}).values()))
         return {self._schema.variables.names[p]: jnp.asarray(by_position[p]) for p in sorted(by_position)}
 
@@ -136,6 +150,11 @@ class CompiledQuery:
 
     def __repr__(self) -> str:
         return f"<CompiledQuery of ({listed(self.variables)}) given ({listed(self.observed)})>"
+
+
+def _is_labelled(values: object) -> bool:
+    """A mapping, a Series or a frame."""
+    return hasattr(values, "keys") or hasattr(values, "columns")
 
 
 def _depth(table: Array) -> float:

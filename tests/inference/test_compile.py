@@ -5,6 +5,7 @@ import pickle
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
@@ -64,7 +65,14 @@ def test_jit_vmap_scan_and_pickle():
     ):
         assert_allclose(function(CODES).values[:, 0], EXPECTED, rtol=1e-5)
     assert CALLS(CODES[:0]).values.shape == (0, 2)
-    assert CALLS.encode({"MaryCalls": "false", "Alarm": "true"}).tolist() == [-1, 1]
+
+
+def test_encoding_leaves_out_a_tables_other_columns_but_not_a_cases():
+    case = {"MaryCalls": "false", "Alarm": "true"}
+    assert CALLS.encode(pd.DataFrame([case])).tolist() == [[-1, 1]]
+    assert CALLS.encode(case, ignore=["Alarm"]).tolist() == [-1, 1]
+    with pytest.raises(tbn.EvidenceError, match="without Alarm"):
+        CALLS.encode(case)
 
 
 def test_a_code_out_of_range_gives_nan_for_its_row_alone():
@@ -166,6 +174,8 @@ def test_it_lowers_for_cuda_with_full_precision_and_no_host_call():
     ("arguments", "message"),
     [
         ({"codes": np.zeros((3, 2))}, "Give integers"),
+        ({"codes": pd.DataFrame(CODES)}, "must be an array"),
+        ({"codes": CODES, "likelihood": {"Alarm": pd.Series({"false": 0.1, "true": 0.8})}}, "has labels"),
         ({"codes": CODES[:, :1]}, "2 observed variables"),
         ({"codes": CODES, "tables": {"Alarm": np.ones((2, 2))}}, r"Burglary, Earthquake, Alarm\) call for"),
         ({"codes": CODES, "tables": {"Alram": np.ones((2, 2, 2))}}, "Did you mean 'Alarm'"),

@@ -42,10 +42,47 @@ def chained(monkeypatch):
     monkeypatch.setattr(tensors, "EXPANDED_ENTRIES", 0)
 
 
+@pytest.mark.parametrize("causes", [8, 12])
+def test_negative_findings_join_no_causes(causes):
+    rng, odds = np.random.default_rng(0), np.full(60, 0.6 / 0.4)
+    cpts = [tbn.CPT(f"C{i}", [0.6, 0.4], states=["true", "false"]) for i in range(60)]
+    for j in range(60):
+        parents, chances = rng.permutation(60)[:causes], rng.random(causes) / 10
+        cpts.append(tbn.NoisyOr(f"F{j}", chances, [f"C{i}" for i in parents], leak=0.01))
+        odds[parents] *= 1 - chances
+    net, evidence = tbn.BayesianNetwork(cpts), {f"F{j}": "false" for j in range(60)}
+    found = net.marginals(evidence, net.variables[:60])
+    assert_allclose([p["true"] for p in found.values()], odds / (1 + odds), rtol=1e-12)
+    assert_allclose(net.log_probability(evidence), np.log(0.99 * 0.4 * (1 + odds)).sum(), rtol=1e-12)
+    best = net.mpe(evidence)
+    assert [*best.assignment.values()] == np.where(odds > 1, "true", "false").tolist()
+    assert_allclose(best.log_probability, np.log(0.99 * 0.4 * np.maximum(odds, 1)).sum(), rtol=1e-13)
+    table = {name: [state] * 20 for name, state in evidence.items()}
+    assert_allclose(net.query("C0", table)["true"], odds[0] / (1 + odds[0]), rtol=1e-12)
+
+
+@pytest.mark.parametrize("causes", [3, 30])
+def test_a_sure_cause_rules_out_a_negative_finding_that_is_pruned(causes):
+    names = [f"C{i}" for i in range(causes)]
+    cpts = [tbn.CPT(name, [0.5, 0.5], states=["true", "false"]) for name in ["Apart", *names]]
+    net = tbn.BayesianNetwork([*cpts, tbn.NoisyOr("F", [1.0] + [0.5] * (causes - 1), names)])
+    with pytest.raises(tbn.ImpossibleEvidence):
+        net.query("Apart", {"F": "false", "C0": "true"}, backend="numpy")
+
+
 def test_the_table_is_its_definition():
     for seed in range(5):
         noisy, full = twins(np.random.default_rng(seed))
         assert_allclose(noisy.cpts["N"].values, full.cpts["N"].values, rtol=1e-13)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_absences_in_a_table_that_is_written_out(seed):
+    noisy, full = twins(np.random.default_rng(seed))
+    case = {name: full.states[name][-1] for name in "MN"[seed % 2 :]}
+    assert_allclose(
+        noisy.query(["V0", "M"], case).values, Enumeration(full).query(["V0", "M"], case), rtol=1e-10
+    )
 
 
 def test_queries_equal_those_of_the_full_table(route, chained):
