@@ -210,3 +210,20 @@ def traceback(weights: Array, scores: Array, lanes: Lanes, following: Array) -> 
 
     end = jnp.where(following < 0, count, following).astype(jnp.int32)
     return lanes.loop(step, end, (jnp.arange(len(scores), dtype=jnp.int32), scores), reverse=True)[1]
+
+
+def band_traceback(band: Links, sweep: Sweep, lanes: Lanes, following: Array) -> Array:
+    """As `traceback`, from a sweep that kept its vectors, but it looks only at the states in the band."""
+    count, offsets = len(sweep.last), np.array(band.offsets, np.int32)[:, None]
+    final = sweep.last.argmax(0).astype(jnp.int32)
+
+    def step(later: Array, inputs: tuple[Array, Array]) -> tuple[Array, Array]:
+        t, vector = inputs
+        origins = (later + offsets) % count
+        totals = jnp.take_along_axis(vector, origins, 0, mode="clip") + columns(band.weights, later)
+        state = jnp.where(totals == totals.max(0), origins, count - 1).min(0)
+        state = jnp.where(t < lanes.lengths, jnp.where(later < 0, final, state), later)
+        return state, state
+
+    inputs = jnp.arange(len(sweep.kept), dtype=jnp.int32), sweep.kept
+    return lanes.loop(step, following.astype(jnp.int32), inputs, reverse=True)[1]

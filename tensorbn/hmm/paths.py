@@ -28,7 +28,7 @@ def best_paths(weights: Array, vectors: Array, best: Array, count: int) -> Itera
     path, loss, free = best, 0.0, len(best)
     for remaining in range(count - 1, -1, -1):
         yield path, loss
-        following = np.append(path[1:], -1)
+        following = np.append(path[1:], [-1])
         block = max(1, BLOCK_ENTRIES // len(weights))
         for start in range(0, free if remaining else 0, block):
             steps = slice(start, min(start + block, free))

@@ -9,7 +9,16 @@ import numpy as np
 
 from tensorbn.engine.kernel import pinned
 from tensorbn.engine.semiring import MAX_SUM, SUM_PRODUCT, Array, Semiring
-from tensorbn.hmm.chain import Lanes, Step, normalised, over_states, over_time, sweep, traceback
+from tensorbn.hmm.chain import (
+    Lanes,
+    Step,
+    band_traceback,
+    normalised,
+    over_states,
+    over_time,
+    sweep,
+    traceback,
+)
 from tensorbn.hmm.links import Links, logarithm
 
 # "score" gives no result for each step, nor does "ends", which also sweeps backwards. "vectors" gives the
@@ -91,7 +100,10 @@ def run(
     window = Window(score, ahead.unsafe, passed_on(ahead.last), None, ahead.kept, None)
     if task == "decode":
         following = jnp.where(edges.has_after, edges.after.argmax(0), -1)
-        states = traceback(chain.matrix, ahead.kept, lanes, following)
+        if chain.forward.offsets is None:
+            states = traceback(chain.matrix, ahead.kept, lanes, following)
+        else:
+            states = band_traceback(chain.forward, ahead, lanes, following)
         first = jnp.where(jnp.arange(len(chain.matrix))[:, None] == states[0], 0, -math.inf)
         return window._replace(steps=states, first=first.astype(ahead.last.dtype))
     if task not in ("ends", "smooth", "expect"):

@@ -133,6 +133,15 @@ def test_structured_transitions_with_mild_and_extreme_scores(kind):
     check(structured(kind, rng), batch, batch)
 
 
+def test_a_band_is_traced_back_through_windows_and_ties():
+    ring = (np.eye(70) + np.roll(np.eye(70), 1, axis=1)) / 2
+    model = tbn.HMM(np.full(70, 1 / 70), ring, tbn.hmm.Scores())
+    scores = np.random.default_rng(0).normal(size=(700, 70)) * 3
+    found, tied = model.viterbi([scores, 0 * scores]).states
+    assert path_score(model, scores, found) == pytest.approx(textbook(model, scores)[3], rel=1e-12)
+    assert not tied.any()
+
+
 CHAINS = {
     "mixing": [[0.5, 0.3, 0.2], [0.2, 0.5, 0.3], [0.3, 0.3, 0.4]],
     "sticky": np.eye(3) * 0.997 + 0.001,
