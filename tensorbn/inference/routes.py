@@ -25,7 +25,7 @@ CACHED_BYTES = 2**24
 # A compiled tile that is larger than that runs this many times slower.
 UNCACHED = 2.5
 # A ragged step makes many short calls, and counts for this many more.
-RAGGED_CALLS = 3
+RAGGED_CALLS = 12
 # With such steps, a job shorter than this many nanoseconds is slower on threads.
 THREADED_RAGGED = 8e7
 FEWEST_ROWS, MOST_ROWS = 64, 2**14
