@@ -16,6 +16,7 @@ from tensorbn.io.text import MISSING_MARKS
 from tensorbn.model.names import Names, Schema
 
 MISSING_HINT = "If it marks a missing value, say so with --missing."
+_TARGET_HINT = " A target's own column is never evidence, so the table needs one for another variable."
 
 # The columns that `score` and `mpe` add. They may look like misspelled variables, but are not.
 _EARLIER_RESULT = re.compile(r"P\(.+=.+\)|(MPE|MAP)\(.+\)")
@@ -52,7 +53,9 @@ class CaseFile:
             unused = [*ignore, *withheld, *filter(_EARLIER_RESULT.fullmatch, headers)]
             matched = match_headers(variables, headers, unused)
         except EvidenceError as error:
-            raise EvidenceError(f"{path}: {error}") from None
+            present = {v for header in headers for v in variables.fits(header)}
+            only_targets = present and present.issubset(hidden)
+            raise EvidenceError(f"{path}: {error}{_TARGET_HINT if only_targets else ''}") from None
         self.columns = {variables.names[v]: column for v, column in matched.items()}
         """The position of each variable's column, for those that have one."""
         self._states = {variables.names[v]: schema.states[v] for v in matched}

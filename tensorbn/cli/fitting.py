@@ -8,6 +8,7 @@ import pyarrow
 
 from tensorbn import BayesianNetwork, FormatError, ImpossibleEvidence, MarkovNetwork
 from tensorbn.cli.cases import CaseFile
+from tensorbn.cli.numerals import refuse_thousands
 from tensorbn.io.models import chosen
 from tensorbn.io.tables import open_table
 from tensorbn.learning.rows import ImpossibleRow, weights_column
@@ -44,6 +45,7 @@ def fit_file(
         column = cases.file.schema.names.index(weights)
         parts = (batch.column(column) for batch in cases.file.batches())
         table[weights] = pyarrow.chunked_array(parts, cases.file.schema.types[column])
+        refuse_thousands(cases.file, weights, table[weights])
     try:
         with cases.locating():
             fitted = net.fit(table, weights=weights or None, **settings)

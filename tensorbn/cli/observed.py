@@ -11,6 +11,7 @@ from pyarrow import compute
 
 from tensorbn import HMM, EvidenceError, FormatError
 from tensorbn.cli.cases import MISSING_HINT, unmarked
+from tensorbn.cli.numerals import refuse_thousands
 from tensorbn.evidence.columns import factorise
 from tensorbn.hmm.observations import width
 from tensorbn.io.sequences import is_fasta, read_fasta, read_lines
@@ -46,7 +47,7 @@ def read_observed(
         return bool(marks.fits(text) or (symbols.fits(text) if model.symbols else _number(text) is not None))
 
     if columns or sequence or extension(path)[0] in ("csv", "tsv", "tab", *PARQUET):
-        table, cells, groups, names, place = _from_table(path, columns, sequence, is_step)
+        table, cells, groups, names, place = _from_table(path, columns, sequence, is_step, not model.symbols)
     else:
         letters = "".join(symbols.names) if all(len(name) == 1 for name in symbols.names) else ""
         records = list(read_fasta(path) if is_fasta(path) else read_lines(path, letters, is_step))
@@ -77,7 +78,7 @@ def _from_records(records: Sequence[tuple[str, Sequence[str]]]) -> _Steps:
 
 
 def _from_table(
-    path: Path, columns: Sequence[str], sequence: str | None, is_step: Callable[[str], bool]
+    path: Path, columns: Sequence[str], sequence: str | None, is_step: Callable[[str], bool], numeric: bool
 ) -> _Steps:
     wanted, observed = Names([*columns, *([sequence] if sequence else [])], ""), Names(columns, "")
     file = open_table(
@@ -98,7 +99,10 @@ def _from_table(
             f"{path} begins with {first!r}, which looks like an observation. Add a header above it, or if it "
             "is the header, name it with --column."
         )
-    cells = [table.column(i) for i in (map(headers.position, columns) if columns else others)]
+    chosen = list(map(headers.position, columns)) if columns else others
+    cells = [table.column(i) for i in chosen]
+    for i in chosen if numeric else ():
+        refuse_thousands(file, headers.names[i], table.column(i))
     if grouping is None:
         return _Steps(table, cells, np.zeros(len(table), int), ["1"], file.place)
     ids = compute.utf8_trim_whitespace(table.column(grouping).cast("string"))

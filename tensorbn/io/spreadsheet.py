@@ -7,8 +7,9 @@ from pyarrow import compute
 from tensorbn.errors import FormatError
 
 # A spreadsheet would run text that starts like this, unless it is only a number or a sign.
+# Our own output has -inf, for the logarithm of 0.
 _FORMULA = r"^\s*[=+\-@]"
-_HARMLESS = r"^\s*([=+\-@]|[+-]([0-9]+[.,]?[0-9]*|[.,][0-9]+)([eE][+-]?[0-9]+)?%?)\s*$"
+_HARMLESS = r"^\s*([=+\-@]|[+-]([0-9]+[.,]?[0-9]*|[.,][0-9]+)([eE][+-]?[0-9]+)?%?|-inf)\s*$"
 
 
 class Formatter:

@@ -143,3 +143,11 @@ def test_what_is_ambiguous_is_said(name, text, message, decode):
 def test_a_sequence_may_be_called_total(decode):
     result = decode(LEVELS, "a.csv", "id,level\nx,1\nTotal,2\nTotal,3\n", "--sequence", "id")
     assert result.stdout.count("\n") == 1 + 3 and not result.stderr
+
+
+def test_a_point_that_may_separate_thousands(decode):
+    def run(last):
+        return decode(LEVELS, "a.csv", f"day;level\n1;1.200\n2;{last}\n", "--column", "level")
+
+    assert "line 2, column 'level': '1.200' may be 1200 or 1.2." in run("9").stderr
+    assert [line.split(",")[-1] for line in run("9.5").stdout.split()[1:]] == ["low", "high"]

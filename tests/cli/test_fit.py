@@ -75,3 +75,16 @@ def test_bad_files(fit, tmp_path):
     assert "nothing to learn" in fit("Rain,Grass\n").output
     tbn.MarkovNetwork([tbn.Factor(["A"], [1, 2])]).write(tmp_path / "field.uai")
     assert "Markov network" in fit(CASES, model=tmp_path / "field.uai").output
+
+
+@pytest.mark.parametrize("separator", ";\t|,")
+def test_a_point_that_may_separate_thousands(fit, tmp_path, separator):
+    def run(first, second):
+        return fit(f"Rain,n\nFALSE,{second}\nTRUE,{first}\n".replace(",", separator), "--weights", "n")
+
+    if separator != ",":
+        assert "line 3, column 'n': '1.200' may be 1200 or 1.2." in run("1.200", "900").output
+    for weights in [("1.2000", "900"), ("1.200", "0.900")] + [("1.200", "900")] * (separator == ","):
+        assert run(*weights).exit_code == 0
+        chance = tbn.read(tmp_path / "fitted.bif").query("Rain")["TRUE"]
+        assert chance == pytest.approx(1.2 / (1.2 + float(weights[1])))

@@ -239,3 +239,13 @@ def test_pieces_allow_for_wide_output_and_wide_cells(tmp_path):
     for name, added, count in ("wide.parquet", 1, 20_000), ("narrow.csv", 4000, 100_000):
         lengths = [len(piece) for _, piece in tables.pieces(tables.open_table(tmp_path / name, bool), added)]
         assert sum(lengths) == count and max(lengths) * 4000 < 2.1 * tables.PIECE_BYTES
+
+
+def test_a_table_with_only_the_target(score):
+    assert "target's own column is never evidence" in score("id,Rain\n1,TRUE\n").stderr
+    assert "never evidence" not in score("id,day\n1,2\n").stderr
+
+
+def test_an_earlier_logarithm_of_zero_stays_a_number(score):
+    result = score("Grass,log_probability\nwet,-inf\ndry,-inf+A1\n")
+    assert [row[1] for row in csv.reader(result.stdout.splitlines())][1:] == ["-inf", "'-inf+A1"]
