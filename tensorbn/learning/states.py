@@ -1,6 +1,6 @@
 """Name a variable's states after the values in its column."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -46,6 +46,12 @@ def joined(parts: Iterable[Found]) -> Found:
 
 def states_of(found: Found, header: object) -> Sequence[str]:
     """Categories in their order. Otherwise numbers by size, and then text."""
+    for value in found.values.values():
+        if isinstance(value, Collection) and not isinstance(value, str | bytes):
+            raise EvidenceError(
+                f"column {shown(header)}: {shown(value)} holds several values, which cannot be learned from. "
+                "Give each cell one state, or None."
+            )
     if found.declared:
         return list(found.values)
     names = sorted(found.values, key=lambda n: (0, v) if isinstance(v := found.values[n], Real) else (1, n))

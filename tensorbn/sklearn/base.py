@@ -18,8 +18,18 @@ from tensorbn.learning.rows import block_of, table_of
 from tensorbn.learning.states import found_in, states_of
 from tensorbn.learning.trees import tree_parents
 from tensorbn.model.checks import checked_names
-from tensorbn.model.names import Names, Schema, is_null, listed
+from tensorbn.model.names import Names, Schema, is_null, listed, misspelled
 from tensorbn.network import BayesianNetwork
+from tensorbn.sklearn.leaks import copies_of, names_of
+
+# The keywords of `BayesianNetwork.fit` that an estimator takes elsewhere than in `settings`.
+_OWN_KEYWORDS = {
+    "data": "X",
+    "weights": "fit's sample_weight=",
+    "prior": "the estimator's prior=",
+    "nulls": "the estimator's nulls=",
+    "ignore": "the estimator's ignore=",
+}
 
 
 class Input(NamedTuple):
@@ -29,6 +39,7 @@ class Input(NamedTuple):
 
 class NetworkEstimator(BaseEstimator):  # type: ignore[misc]
     network: Any
+    target: str | None
     learn: bool
     prior: Any
     settings: Mapping[str, Any] | None
@@ -38,7 +49,7 @@ class NetworkEstimator(BaseEstimator):  # type: ignore[misc]
 
     network_: BayesianNetwork
     _headers: Sequence[Any]  # of X in `fit`
-    _ignored: Sequence[Any]  # `ignore`, with names for positions
+    _ignored: Sequence[Any]  # `ignore`, with names for positions, and the columns that hold labels
 
     @property
     def _given(self) -> bool:
@@ -50,6 +61,10 @@ class NetworkEstimator(BaseEstimator):  # type: ignore[misc]
                 f"network={self.network!r} must be a BayesianNetwork or {' or '.join(map(repr, structures))}."
             )
         check_choice("unknown", self.unknown, ("error", "missing"))
+        if not isinstance(self.settings, Mapping | None):
+            raise TensorBNError(f"settings={self.settings!r} must be a dict of keywords for net.fit.")
+        if taken := _OWN_KEYWORDS.keys() & (self.settings or {}).keys():
+            raise TensorBNError(f"settings= cannot hold {min(taken)!r}. Use {_OWN_KEYWORDS[min(taken)]}.")
 
     def _first_input(self, X: Any, target: str | None) -> Input:
         table, frame = _as_table(self, X)
@@ -73,6 +88,36 @@ class NetworkEstimator(BaseEstimator):  # type: ignore[misc]
             frame = frame._replace(headers=self._headers)
         return Input(table, frame)
 
+    def _label_columns(self, frame: Frame, y: Any) -> list[str]:
+        """The headers that `target` or `y` names. Where nothing is named, a column like `y` is refused."""
+        headers = Names(list(map(str, frame.headers)), "column")
+        known = Names(self.network.variables, "variable") if self._given else headers
+        columns = {
+            headers.names[i]: i
+            for i in not_ignored(known, frame.headers, self._ignored)
+            if known.fits(frame.headers[i])
+        }
+        names = [name for name in names_of(y) if isinstance(name, str) and name]
+        named = {h: columns[h] for n in names for i in headers.fits(n) if (h := headers.names[i]) in columns}
+        if self.target:
+            fits = headers.fits(self.target)
+            if not (fits or known.fits(self.target)) and (slip := misspelled([self.target], headers.names)):
+                raise EvidenceError(
+                    f"target={self.target!r} looks like a misspelling of the column {slip[1]!r}, which would "
+                    "then give the class away. Correct it, or choose a name less like a feature's."
+                )
+            return [*(headers.names[i] for i in fits), *copies_of(y, frame, named)]
+        # An array's columns are all features, as everywhere in scikit-learn, unless a network names them.
+        if not names and (self._given or frame.origin.library != "numpy"):
+            for header in copies_of(y, frame, columns):
+                raise EvidenceError(
+                    f"The column {header!r} matches y in every row, and y has no name to tell whether it is "
+                    "the label's own (cross_val_predict and ensembles drop the name). If so, pass "
+                    f"target={header!r} to {type(self).__name__}. If it is a feature, pass a name that no "
+                    "column has as target=."
+                )
+        return list(named)
+
     def _named(self, frame: Frame) -> bool:
         """Numbers are positions, unless a network's variables are called by them."""
         if frame.origin.library == "numpy":
@@ -94,7 +139,9 @@ class NetworkEstimator(BaseEstimator):  # type: ignore[misc]
 
     def _columns(self, net: BayesianNetwork, frame: Frame, target: str | None = None) -> dict[str, int]:
         """The position of each variable's column. That of the target is never evidence."""
-        ignore = [*self._ignored, *filter(None, [target])]
+        # A learned graph lacks the ignored columns, which a later table may then lack too.
+        ignore = [label for label in self._ignored if self._given or label in frame.headers]
+        ignore += filter(None, [target])
         index = getattr(frame.origin.labels, "names", ())
         matched = match_headers(net._schema.variables, frame.headers, ignore, index)
         columns = {net.variables[variable]: column for variable, column in matched.items()}
@@ -120,8 +167,7 @@ class NetworkEstimator(BaseEstimator):  # type: ignore[misc]
         """A graph over the frame's columns, with uniform tables, and the evidence to fit it to."""
         headers = checked_names(frame.headers, "The columns of X")
         names = Names(headers, "column")
-        skipped = [*self._ignored, *(headers[i] for i in (names.fits(target) if target else ()))]
-        columns = {headers[i]: frame.column(i) for i in not_ignored(names, headers, skipped)}
+        columns = {headers[i]: frame.column(i) for i in not_ignored(names, headers, self._ignored)}
         found = {name: states_of(found_in(column, frame.rows), name) for name, column in columns.items()}
         if not (states := {name: shown for name, shown in found.items() if shown}):
             raise EvidenceError("There is nothing to learn from. Give X a row with an observed cell.")

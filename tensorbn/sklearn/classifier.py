@@ -14,10 +14,11 @@ from tensorbn.evidence.columns import factorise
 from tensorbn.evidence.encode import CellError
 from tensorbn.evidence.frames import Frame
 from tensorbn.learning.states import name_of
-from tensorbn.model.names import Names, is_null, misspelled, shown
+from tensorbn.model.names import Names, is_null
 from tensorbn.network import BayesianNetwork
 from tensorbn.sklearn.base import NetworkEstimator
-from tensorbn.sklearn.labels import labels_like
+from tensorbn.sklearn.classes import matched_classes
+from tensorbn.sklearn.leaks import names_of
 
 
 class BayesianNetworkClassifier(ClassifierMixin, NetworkEstimator):  # type: ignore[misc]
@@ -26,7 +27,8 @@ class BayesianNetworkClassifier(ClassifierMixin, NetworkEstimator):  # type: ign
     `network` is a `BayesianNetwork`, whose tables `fit` estimates again if `learn` is set. Or it is "naive"
     or "tree", for naive Bayes or tree-augmented naive Bayes learned from the data. `prior` is added to each
     count, and `settings` has other keywords for `BayesianNetwork.fit`. `unknown="missing"` takes a value
-    that names no state as unobserved. `ignore` and `nulls` are those of a query.
+    that names no state as unobserved. `ignore` and `nulls` are those of a query. `classes` lists the
+    labels of the whole of `y`, where a given network must know what scikit-learn's codes for them mean.
 
     After `fit`, `network_` is the network, `target_` the variable, and `classes_` its sorted labels.
     """
@@ -36,6 +38,7 @@ class BayesianNetworkClassifier(ClassifierMixin, NetworkEstimator):  # type: ign
         network: BayesianNetwork | str = "naive",
         target: str | None = None,
         *,
+        classes: Any = None,
         learn: bool = False,
         prior: Any = 1.0,
         settings: Mapping[str, Any] | None = None,
@@ -45,6 +48,7 @@ class BayesianNetworkClassifier(ClassifierMixin, NetworkEstimator):  # type: ign
     ) -> None:
         self.network = network
         self.target = target
+        self.classes = classes
         self.learn = learn
         self.prior = prior
         self.settings = settings
@@ -62,10 +66,12 @@ class BayesianNetworkClassifier(ClassifierMixin, NetworkEstimator):  # type: ign
         if self._given:
             net, self.target_ = self.network, str(target)
             states = Names(net.states[self.target_], f"state of {target}")
-            names = [states.names[states.position(label)] for label in classes]
+            self.classes_, self._order = matched_classes(states, y, classes, self.classes)
+            state = dict(zip(self.classes_.tolist(), self._order))
+            names = [states.names[state[label]] for label in classes.tolist()]
             evidence = self._evidence(net, frame, self._columns(net, frame, target))
-            self.classes_, self._order = _sorted_classes(states, classes)
         else:
+            self._ignored = [*self._ignored, *self._label_columns(frame, y)]
             self.target_ = self._class_name(target, _headers(frame))
             names = [label if isinstance(label, str) else name_of(label) for label in classes.tolist()]
             self.classes_, self._order = classes, np.arange(len(classes))
@@ -83,11 +89,13 @@ class BayesianNetworkClassifier(ClassifierMixin, NetworkEstimator):  # type: ign
         """A column for each of `classes_`. An impossible row has NaN, with a warning."""
         frame, net = self._later_input(X).frame, self.network_
         evidence = self._evidence(net, frame, self._columns(net, frame, self.target_))
+        if len(self._order) < len(states := net.states[self.target_]):
+            evidence[self.target_] = {states[position] for position in self._order}
         try:
             values = net.query(self.target_, evidence, nulls=self.nulls).values
         except CellError as error:
             raise self._explained(error) from None
-        return values if (np.diff(self._order) > 0).all() else values.take(self._order, axis=1)
+        return values if np.array_equal(self._order, range(len(states))) else values.take(self._order, axis=1)
 
     def predict_log_proba(self, X: Any) -> Array:
         with np.errstate(divide="ignore"):
@@ -104,8 +112,7 @@ class BayesianNetworkClassifier(ClassifierMixin, NetworkEstimator):  # type: ign
         return self.classes_[probabilities.argmax(axis=1)]
 
     def _target(self, y: Any) -> str | None:
-        headers = list(getattr(y, "columns", ())) or [getattr(y, "name", None)]
-        name = headers[0] if self.target is None else self.target
+        name = names_of(y)[0] if self.target is None else self.target
         if not self._given:
             return name if isinstance(name, str) and name else None
         if name is None:
@@ -113,12 +120,6 @@ class BayesianNetworkClassifier(ClassifierMixin, NetworkEstimator):  # type: ign
         return str(self.network._name(name))
 
     def _class_name(self, target: str | None, headers: Names) -> str:
-        """In a learned graph, where a column that the target fails to name would become a feature."""
-        if self.target and not headers.fits(target) and (slip := misspelled([target], headers.names)):
-            raise EvidenceError(
-                f"target={target!r} looks like a misspelling of the column {slip[1]!r}, which would then "
-                "give the class away. Correct it, or choose a name less like a feature's."
-            )
         name = target or "class"
         while target is None and headers.fits(name):
             name += "_"
@@ -157,19 +158,3 @@ class BayesianNetworkClassifier(ClassifierMixin, NetworkEstimator):  # type: ign
 
 def _headers(frame: Frame) -> Names:
     return Names(list(map(str, frame.headers)), "column")
-
-
-def _sorted_classes(states: Names, seen: Array) -> tuple[Array, Array]:
-    """A label for every state, in the terms of those that `y` has, and the position of each one's state."""
-    labels = labels_like(states, seen.tolist())
-    if spare := [label for label in seen.tolist() if label not in labels]:
-        twin = labels[states.position(spare[0])]
-        raise EvidenceError(
-            f"y has both {shown(twin)} and {shown(spare[0])} for one state. Spell them alike."
-        )
-    texts = [label for label in labels if isinstance(label, str)]
-    if 0 < len(texts) < len(labels):
-        raise EvidenceError(f"y is not text, so it cannot name the class {texts[0]!r}. Convert it to text.")
-    classes = np.array(labels, object if texts else None)
-    order = classes.argsort()
-    return classes[order], order

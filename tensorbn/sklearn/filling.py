@@ -1,5 +1,6 @@
 """Copy a table with some cells replaced. Each column keeps its type if that can hold the new values."""
 
+import importlib
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -38,6 +39,17 @@ def with_cells(table: Any, frame: Frame, cells: Mapping[int, Cells]) -> Any:
     for position, objects in filled.items():
         table = table.set_column(position, table.field(position).name, _arrow(table[position], objects))
     return table
+
+
+def converted(table: Any, library: str) -> Any:
+    """A frame or a mapping of columns, as a frame of "pandas" or "polars"."""
+    if is_instance(table, library, "DataFrame"):
+        return table
+    if isinstance(table, Mapping):  # neither library infers a type for an array of objects
+        table = {h: c.tolist() if isinstance(c, np.ndarray) else c for h, c in table.items()}
+    elif library == "pandas":
+        return table.to_pandas()
+    return importlib.import_module(library).DataFrame(table)
 
 
 def _has_text(values: Array) -> bool:

@@ -20,6 +20,12 @@ def labels_like(states: Names, values: Iterable[Any]) -> list[Any]:
     return [labels[i] if i in labels else _retyped(states, i, example) for i in range(len(states.names))]
 
 
+def may_be_codes(y: Any, count: int) -> bool:
+    """Whether `y` is what scikit-learn's `LabelEncoder` makes of `count` classes or fewer."""
+    plain = type(y) is np.ndarray and y.dtype == np.intp and y.size > 0
+    return bool(plain and y.min() >= 0 and y.max() < count)
+
+
 def _retyped(states: Names, position: int, example: object) -> object:
     name = states.names[position]
     candidates: list[object] = []

@@ -7,9 +7,10 @@ import polars as pl
 import pyarrow as pa
 import pytest
 from sklearn.base import clone
+from sklearn.ensemble import StackingClassifier, VotingClassifier
 from sklearn.exceptions import NotFittedError
 from sklearn.metrics import log_loss, mutual_info_score
-from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn.model_selection import GridSearchCV, KFold, cross_val_predict, cross_val_score
 from sklearn.naive_bayes import CategoricalNB
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import check_estimator
@@ -180,6 +181,13 @@ def test_bad_use():
         (BayesianNetworkClassifier(TRAFFIC, "Traffic"), (y == "true") * 1, "0 is not a state of Traffic"),
         (BayesianNetworkClassifier(TRAFFIC, "Traffic"), ["TRUE", *y[1:]], "both"),
         (BayesianNetworkClassifier(), [np.nan, *y[1:]], "first in row 0"),
+        (BayesianNetworkClassifier(TRAFFIC, classes=["true"]), y, "'false', which classes= lacks"),
+        (BayesianNetworkClassifier(TRAFFIC, classes=["true", "TRUE"]), y, "twice"),
+        (BayesianNetworkClassifier(TRAFFIC, classes="true"), y, "must list"),
+        (BayesianNetworkClassifier(settings={"weights": "n"}), y, "sample_weight="),
+        (BayesianNetworkClassifier(TRAFFIC, learn=True, settings={"prior": 2}), y, "estimator's prior="),
+        (BayesianNetworkImputer(settings={"nulls": "missing"}), y, "estimator's nulls="),
+        (BayesianNetworkImputer(settings=["iterations"]), y, "must be a dict"),
         (BayesianNetworkImputer(strategy="mean"), None, "'joint', 'marginal'"),
     ]:
         with pytest.raises(tbn.TensorBNError, match=message):
@@ -264,3 +272,140 @@ def test_an_empty_column_is_filled_in_the_terms_of_fit(garden):
     imputer = BayesianNetworkImputer(garden).fit(pd.DataFrame({"Rain": [True], "Grass": ["dry"]}))
     filled = imputer.transform(pd.DataFrame({"Rain": [np.nan], "Grass": ["dry"]}))
     pd.testing.assert_frame_equal(filled, pd.DataFrame({"Rain": [False], "Grass": ["dry"]}))
+
+
+def echo(states, labels):
+    """A network whose X repeats Y nine times in ten, and rows in which it always does."""
+    k = len(states)
+    table = np.where(np.eye(k), 0.9, 0.1 / (k - 1))
+    net = tbn.BayesianNetwork(
+        [tbn.CPT("Y", np.full(k, 1 / k), [], states), tbn.CPT("X", table, ["Y"], states)]
+    )
+    return net, pd.DataFrame({"X": labels}), pd.Series(labels, name="Y")
+
+
+ELEVEN = [str(n) for n in range(11)]
+
+
+@pytest.mark.parametrize("learn", [False, True])
+@pytest.mark.parametrize(
+    ("states", "labels", "clear"),
+    [
+        (["true", "false"], [True, False], True),
+        (["low", "mid", "high"], ["low", "mid", "high"], True),
+        (["2", "1", "0"], [0, 1, 2], True),
+        (["3", "1", "2"], [1, 2, 3], True),
+        (ELEVEN, ELEVEN, False),
+        (ELEVEN, list(range(11)), False),
+        (["a", "B"], ["a", "b"], False),
+        (["low", "mid", "high"], ["low", "mid"], False),
+        (["0", "1", "2"], [0, 2], False),
+    ],
+)
+def test_labels_that_scikit_learn_encodes(states, labels, clear, learn):
+    net, X, y = echo(states, labels * 4)
+    model = BayesianNetworkClassifier(net, "Y", learn=learn)
+    if not clear:
+        with pytest.raises(tbn.EvidenceError, match=r"classes=np.unique\(y\)"):
+            cross_val_predict(model, X, y, method="predict_proba", cv=2)
+        model.set_params(classes=np.unique(y))
+    chances = cross_val_predict(model, X, y, method="predict_proba", cv=2)
+    np.testing.assert_allclose(chances.sum(axis=1), 1)
+    assert np.unique(y)[chances.argmax(axis=1)].tolist() == y.tolist()
+    np.testing.assert_allclose(cross_val_predict(model, X, y, cv=2) == y, True)
+    members = [("net", model)]
+    for ensemble in (VotingClassifier(members), StackingClassifier(members, cv=2)):
+        assert ensemble.fit(X, y).predict(X).tolist() == y.tolist()
+
+
+def test_a_fold_that_lacks_a_class():
+    def chances(labels, states=("c", "a", "b"), **parameters):
+        net, X, y = echo(states, labels)
+        model = BayesianNetworkClassifier(net, "Y", **parameters)
+        return cross_val_predict(model, X, y, method="predict_proba", cv=KFold(2))
+
+    np.testing.assert_allclose(chances(list("acbc")), 0.05 + 0.85 * np.eye(3)[[0, 2, 1, 2]])
+    with pytest.raises(tbn.EvidenceError, match="classes="):
+        chances(list("abac"))
+    np.testing.assert_allclose(
+        chances(list("abac"), classes=list("cab")), 0.05 + 0.85 * np.eye(3)[[0, 1, 0, 2]]
+    )
+    with pytest.raises(tbn.EvidenceError, match="to text"):  # the codes 1 and 2 are also labels
+        chances([1, 3, 2, 3], list("123"), classes=[1, 2, 3])
+    assert chances(list("1323"), list("123"), classes=list("123")).argmax(axis=1).tolist() == [0, 2, 1, 2]
+
+
+@pytest.mark.parametrize("rows", [20, 200])
+@pytest.mark.parametrize("kind", [str, object, "category"])
+def test_a_label_without_its_name_does_not_leak(rows, kind):
+    d = pd.DataFrame(np.random.default_rng(0).choice(["b", "a"], (rows, 2)), columns=["x", "y"]).astype(kind)
+
+    def chances(model, X):
+        return cross_val_predict(model, X, d.y, method="predict_proba", cv=2)
+
+    with pytest.raises(tbn.EvidenceError, match="target='y'"):
+        chances(BayesianNetworkClassifier(), d)
+    for model in (BayesianNetworkClassifier(), BayesianNetworkImputer()):
+        with pytest.raises(tbn.EvidenceError, match="target='y'"):
+            model.fit(d, d.y.tolist())
+    expected = chances(BayesianNetworkClassifier(), d[["x"]])
+    for parameters in ({"target": "y"}, {"ignore": ["y"]}):
+        np.testing.assert_allclose(chances(BayesianNetworkClassifier(**parameters), d), expected)
+    assert BayesianNetworkClassifier(target="label").fit(d, d.y).network_.variables == ("label", "x")
+
+
+def test_a_feature_may_determine_the_label():
+    X, codes = pd.DataFrame({"size": list("abcd") * 3, "half": list("llrr") * 3}), np.tile([0, 0, 1, 1], 3)
+    for target, table, y in [
+        (None, X[["size"]], codes),
+        (None, X, np.array(["no", "yes"])[codes]),
+        (None, X, X["half"].rename("side")),
+        ("side", X, codes),
+    ]:
+        model = BayesianNetworkClassifier(target=target).fit(table, y)
+        assert model.network_.variables[1:] == tuple(table) and model.score(table, y) == 1
+
+
+@pytest.mark.parametrize("network", [TRAFFIC, "tree"], ids=["given", "tree"])
+def test_the_imputer_takes_no_evidence_from_the_label(network):
+    X, y = traffic()
+    expected = BayesianNetworkImputer(network).fit_transform(X).assign(Traffic=y)
+    leaky, codes = X.assign(Traffic=y), np.unique(y, return_inverse=True)[1]
+    for target, labels in [(None, y), (None, y.to_frame()), ("traffic", codes), ("Traffic", None)]:
+        filled = BayesianNetworkImputer(network, target=target).fit_transform(leaky, labels)
+        pd.testing.assert_frame_equal(filled, expected)
+    with pytest.raises(tbn.EvidenceError, match="target='Traffic' to BayesianNetworkImputer"):
+        BayesianNetworkImputer(network).fit(leaky, codes)
+    later = BayesianNetworkImputer(network).fit(X, y).transform(leaky)
+    pd.testing.assert_frame_equal(later, expected)
+
+
+@pytest.mark.parametrize("cell", [{"a", "b"}, frozenset("a"), ["a", "b"], ("a", "b"), {"a": 0.5}])
+def test_several_values_in_a_cell_are_no_state(cell):
+    X = pd.DataFrame({"x": ["a", cell, "b"], "z": list("uuv")})
+    for learn in (
+        lambda: tbn.BayesianNetwork.from_edges([("x", "z")], X),
+        lambda: BayesianNetworkClassifier().fit(X, list("pqq")),
+        lambda: BayesianNetworkImputer().fit(X),
+    ):
+        with pytest.raises(tbn.EvidenceError, match=r"column 'x'.*Give each cell one state"):
+            learn()
+
+
+@pytest.mark.parametrize("library", [pd, pl], ids=["pandas", "polars"])
+@pytest.mark.parametrize("make", [pd.DataFrame, pl.DataFrame, pa.table, dict])
+def test_set_output(make, library):
+    a, b = ["u", "u", None], ["p", "p", "q"]
+    imputer = BayesianNetworkImputer().set_output(transform=library.__name__).fit(make({"a": a, "b": b}))
+    for columns in ({"a": a, "b": b}, {"b": b, "a": a}):
+        filled = imputer.transform(make(columns))
+        assert isinstance(filled, library.DataFrame)
+        assert [(name, list(filled[name])) for name in filled.columns] == [("a", list("uuu")), ("b", b)]
+    with pytest.raises(tbn.EvidenceError, match="columns that fit had: a, b"):
+        imputer.transform(make({"a": a, "b": b, "c": b}))
+
+
+def test_a_later_table_needs_no_label():
+    X = pd.DataFrame({"answer_1": ["a", "a", None], "answer_2": list("pqp")})
+    filled = BayesianNetworkImputer().fit(X, X["answer_2"]).transform(X[["answer_1"]])
+    assert filled["answer_1"].tolist() == list("aaa")
