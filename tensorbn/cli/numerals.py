@@ -13,7 +13,7 @@ _DECIMAL = r"^\s*[+-]?[0-9]*\.[0-9]+([eE][+-]?[0-9]+)?\s*$"
 
 def refuse_thousands(file: TableFile, header: str, column: pyarrow.ChunkedArray) -> None:
     """Where 1.200 is 1200, commas mark decimals and so do not separate cells. One 0.5 also settles it."""
-    if not isinstance(file, DelimitedFile) or file._header.separator == ",":
+    if not isinstance(file, DelimitedFile) or file.separator == ",":
         return
     unclear, pointed = (compute.match_substring_regex(column, form) for form in (_THOUSANDS, _DECIMAL))
     if compute.any(unclear).as_py() and not compute.any(compute.and_not(pointed, unclear)).as_py():

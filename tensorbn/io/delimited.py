@@ -55,7 +55,8 @@ class DelimitedFile:
         self._header = _best_header(path, lines, is_variable)
         self._offset = len("".join(head[: self._header.lines]).encode())
         self._has_rows = len(head) > self._header.lines or len(head) == HEAD_LINES
-        names, separator = self._header.cells, self._header.separator
+        self.separator = separator = self._header.separator
+        names = self._header.cells
         line = lines[self._header.lines - 1]
         typed = line.rstrip("\r\n").split(separator)
         if separator == "\t" and len(typed) == len(names) and not _simply_quoted(line, separator):
@@ -93,7 +94,7 @@ class DelimitedFile:
         with open_text(self.path, newline="") as stream:
             list(itertools.islice(stream, self._header.lines))
             blocks = iter(lambda: stream.read(MAX_ROW_BYTES) + stream.readline(MAX_ROW_BYTES), "")
-            if all(_simply_quoted(block, self._header.separator) for block in blocks):
+            if all(_simply_quoted(block, self.separator) for block in blocks):
                 return True
         try:
             self._check_lines(quoted=True, strict=True)
@@ -110,7 +111,7 @@ class DelimitedFile:
         names = [str(position) for position in range(len(self.schema))]
         reading = pyarrow.csv.ReadOptions(column_names=names, block_size=MAX_ROW_BYTES)
         parsing = pyarrow.csv.ParseOptions(
-            delimiter=self._header.separator,
+            delimiter=self.separator,
             quote_char='"' if self._quoted else False,
             newlines_in_values=True,
             # With one column, a blank line is how a missing cell is written.
@@ -130,7 +131,7 @@ class DelimitedFile:
             raise FormatError(f"{self.path} cannot be read: {error}") from None
 
     def _check_lines(self, quoted: bool, strict: bool) -> None:
-        width, separator = len(self.schema), self._header.separator
+        width, separator = len(self.schema), self.separator
         for line, cells in self._records(quoted, strict):
             if cells and len(cells) != width:
                 raise FormatError(
@@ -150,7 +151,7 @@ class DelimitedFile:
         with open_text(self.path, newline="") as stream:
             reader = csv.reader(
                 itertools.islice(stream, skipped, None),
-                delimiter=self._header.separator,
+                delimiter=self.separator,
                 quoting=csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE,
                 strict=strict,
             )
