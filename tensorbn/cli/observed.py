@@ -107,7 +107,7 @@ def _from_table(
         return _Steps(table, cells, np.zeros(len(table), int), ["1"], file.place)
     ids = compute.utf8_trim_whitespace(table.column(grouping).cast("string"))
     if ids.null_count:
-        row = np.flatnonzero(ids.is_null())[0]
+        row = int(np.flatnonzero(ids.is_null())[0])
         raise EvidenceError(
             f"{path}, {file.place(row)}: it has no {sequence}. Say which sequence each row is in."
         )

@@ -152,7 +152,7 @@ class Slices:
                     step[:, table] = strides[v]
             lacking = terms.take(self._lacking(v, terms[:filled, -1]), axis=0)
             further = self.sizes[v] - 1
-            copies = terms[filled : filled + further * len(lacking)].reshape(further, lacking.size)
+            copies: Array = terms[filled : filled + further * len(lacking)].reshape(further, lacking.size)
             moves = step.take(lacking[:, -1], axis=0).ravel()
             if further > 1:
                 moves = np.multiply(np.arange(1, further + 1, dtype=np.int32)[:, None], moves, out=copies)

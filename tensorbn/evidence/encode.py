@@ -179,7 +179,7 @@ def _recode(recoding: NDArray[np.signedinteger], positions: NDArray[np.integer])
         # Translating bytes is several times quicker than indexing, which widens each position first.
         table = recoding.tobytes().ljust(256, recoding[-1:].tobytes())
         return np.frombuffer(positions.astype(np.uint8).tobytes().translate(table), np.int8)
-    return recoding.take(positions)
+    return np.asarray(recoding.take(positions))
 
 
 def _cell_error(column: str, row: int, origin: Origin, problem: str) -> CellError:

@@ -140,6 +140,6 @@ def _numbers(emission: Emission, sequences: Sequences, dimensions: int) -> Seque
     data = data.reshape(-1, dimensions)
     invalid, wanted = emission.invalid(data)
     if invalid.any():
-        step, dimension = np.argwhere(invalid)[0]
+        step, dimension = np.argwhere(invalid)[0].tolist()
         raise EvidenceError(f"{sequences.place(step)}: {data[step, dimension]} is not {wanted}.")
     return replace(sequences, data=data if isinstance(emission, Scores) else data.astype(float, copy=False))

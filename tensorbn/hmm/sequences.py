@@ -131,7 +131,7 @@ def _from_list(obs: Sequence[Any], width: int) -> Sequences:
     if kinds <= {str} and width == 1:
         return Sequences("".join(parts), lengths, "list")
     if kinds <= {np.ndarray, np.ma.MaskedArray} and (width > 1 or len({p.dtype.kind for p in parts}) == 1):
-        join = np.ma.concatenate if np.ma.MaskedArray in kinds else np.concatenate
+        join: Any = np.ma.concatenate if np.ma.MaskedArray in kinds else np.concatenate
         return Sequences(join(parts) if parts else np.empty((0, width)), lengths, "list")
     return Sequences(list(itertools.chain.from_iterable(parts)), lengths, "list")
 

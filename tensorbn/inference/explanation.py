@@ -71,7 +71,8 @@ class Explanation:
 
 def named(states: Sequence[str], codes: NDArray[np.integer]) -> NDArray[np.object_]:
     """The states' names, and None for `MISSING`."""
-    return np.array([*states, None], object).take(codes)
+    names: NDArray[np.object_] = np.array([*states, None], object).take(codes)
+    return names
 
 
 def explain(

@@ -80,7 +80,7 @@ class DelimitedFile:
         """Whether some label is in every row but the empty ones, which are then not cases."""
         labels, filled = self._labels, False
         for batch in self._batches() if labels else ():
-            empty = empty_rows(batch).sum()
+            empty = int(empty_rows(batch).sum())
             labels = [column for column in labels if batch.column(column).null_count == empty]
             filled = filled or empty < len(batch)
         return bool(labels and filled)

@@ -191,5 +191,5 @@ def _outcomes(node: _Block, states: Sequence[str], words: list[str]) -> list[str
         bounds, ordered = (levels, states) if levels[0] < levels[-1] else (levels[::-1], states[::-1])
         codes = np.minimum(np.searchsorted(bounds, values, "right"), len(states)) - 1
         inside = (bounds[0] <= values) & (values <= bounds[-1])
-        known |= {word: ordered[code] for word, code, fits in zip(words, codes, inside) if fits}
+        known |= {word: ordered[code] for word, code, fits in zip(words, codes.tolist(), inside) if fits}
     return [known.get(word, word) for word in words]

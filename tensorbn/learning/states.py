@@ -21,7 +21,7 @@ class Found(NamedTuple):
 
 def name_of(value: object) -> str:
     """pandas makes 1.0 of an integer beside a blank."""
-    whole = isinstance(value, float | np.floating) and value.is_integer()
+    whole = isinstance(value, float | np.floating) and float(value).is_integer()
     return str(int(value) if whole else value).strip()  # type: ignore[call-overload]
 
 
