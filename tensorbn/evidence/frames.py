@@ -41,7 +41,8 @@ class Frame(NamedTuple):
 
 def is_instance(value: object, library: str, *kinds: str) -> bool:
     module = sys.modules.get(library)
-    return module is not None and isinstance(value, tuple(getattr(module, kind) for kind in kinds))
+    # Another thread may be in the middle of importing it.
+    return module is not None and isinstance(value, tuple(getattr(module, kind, ()) for kind in kinds))
 
 
 def is_column(value: object) -> bool:

@@ -1,5 +1,8 @@
 """Which columns are evidence, and the frames that results come back as."""
 
+import sys
+import types
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -106,3 +109,10 @@ def test_one_posterior():
     assert joint.variables == ("Late", "Rain") and not joint.impossible and np.asarray(joint).shape == (2, 2)
     with pytest.raises(tbn.EvidenceError, match="one state for each"):
         joint["true"]
+
+
+def test_a_library_that_another_thread_is_still_importing(monkeypatch):
+    for library in ("pandas", "polars", "dask.dataframe"):
+        monkeypatch.setitem(sys.modules, library, types.ModuleType(library))
+    found = tbn.example("traffic").query("Late", {"Rain": np.array(["true"] * 20)})
+    np.testing.assert_allclose(found["true"], 0.26)
