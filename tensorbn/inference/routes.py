@@ -99,6 +99,8 @@ class Router:
             return False
         compiled, otherwise = batch.dense.compiled / min(cores(), 2), work.on_numpy(work.mean_terms)
         compiled *= UNCACHED if tile > CACHED_BYTES else 1
+        if not work.ragged and codes.shape[1] > MOST_ROWS:  # NumPy's threads then gain as much
+            otherwise /= min(cores(), 2)
         if otherwise > max(compiled, costs.CASE_START):
             otherwise = min(otherwise, self.case_times(codes[:, :: codes.shape[1] // FEWEST_ROWS + 1]).mean())
         saving = codes.shape[1] * (otherwise - compiled)
