@@ -35,6 +35,8 @@ CEILING_BYTES = 2**29
 TILE_ROWS, CALL_NANOSECONDS = 64, 3e6
 # A GPU is kept busy only by large tiles. They may take this share of its memory.
 ACCELERATOR_ROWS, ACCELERATOR_SHARE = 2**18, 0.25
+# Costs are rough, so compiling must promise this many times the speed.
+LEAST_GAIN = 1.5
 # A query that has been repeated is expected to see this many times its past rows again.
 FUTURE = 3
 # Rows are costed this many at a time.
@@ -103,9 +105,9 @@ class Router:
             otherwise /= min(cores(), 2)
         if otherwise > max(compiled, costs.CASE_START):
             otherwise = min(otherwise, self.case_times(codes[:, :: codes.shape[1] // FEWEST_ROWS + 1]).mean())
-        saving = codes.shape[1] * (otherwise - compiled)
-        if saving <= 0:
+        if otherwise <= LEAST_GAIN * compiled:
             return False
+        saving = codes.shape[1] * (otherwise - compiled)
         expected = saving + FUTURE * batch.forgone
         batch.forgone += saving
         return bool(batch.compiled) or expected > batch.dense.compilation + costs.JAX_IMPORT * (
