@@ -17,7 +17,8 @@ ROWS = {
     **dict.fromkeys(["pathfinder", "andes"], 2_000),
 }
 TOLERANCES = {"float32": 1e-4, "float64": 1e-9}
-REPEATS = 5
+# Warm calls go on until there are this many, and they have taken this long.
+REPEATS, SECONDS = 5, 1.0
 
 
 def stock(net, target, observed):
@@ -40,11 +41,15 @@ def stock(net, target, observed):
 def measured(function, *arguments):
     """The first call's seconds less a warm one's, a warm one's, and the result."""
     jitted = jax.jit(function)
-    seconds, results = zip(
-        *(timed(lambda: jax.block_until_ready(jitted(*arguments))) for _ in range(REPEATS + 1))
-    )
-    steady = statistics.median(seconds[1:])
-    return seconds[0] - steady, steady, results[-1]
+
+    def call():
+        return jax.block_until_ready(jitted(*arguments))
+
+    (first, result), seconds = timed(call), []
+    while len(seconds) < REPEATS or sum(seconds) < SECONDS:
+        seconds.append(timed(call)[0])
+    steady = statistics.median(seconds)
+    return first - steady, steady, result
 
 
 def run(files, seed):
