@@ -50,7 +50,12 @@ def _networks(nets, folder):
             cells.append(f"{duration(ours)}, {ratio(theirs / ours) if theirs else 'it fails'}")
         line(name, *cells)
     heading(
-        "Reading those networks, against pyAgrum", "format", "files", "ratio", "it misreads", "first call"
+        f"Reading the {len(nets)} networks, against pyAgrum",
+        "format",
+        "files",
+        "ratio",
+        "it misreads",
+        "first call",
     )
     for extension, format in FORMATS.items():
         if ratios[extension]:
