@@ -89,5 +89,5 @@ def test_chunks_keep_within_the_memory_limit(kind):
         if kind == "query"
         else partial(net.marginals, frame, ["G3_3", "G0_6"])
     )
-    assert peak_bytes(partial(call, backend="numpy")) > 8e6
+    assert peak_bytes(partial(call, backend="numpy")) > 12e6
     assert peak_bytes(partial(call, backend="numpy", memory_limit=2e6)) < 4e6
