@@ -7,7 +7,6 @@ the same loop over more steps.
 
 import functools
 import itertools
-import math
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -20,7 +19,7 @@ from tensorbn.engine.lifted import Lifted, exponent_of, power_of_two
 from tensorbn.engine.lookups import Cells, gather
 from tensorbn.engine.program import Program
 from tensorbn.engine.semiring import Array
-from tensorbn.planning.plan import Scope
+from tensorbn.planning.plan import Einsum, Scope
 
 # The exponent of zero, which keeps it out of every maximum.
 ZERO = -(2.0**60)
@@ -94,7 +93,7 @@ def _upward(program: Program) -> tuple[list[Scope], list[Step]]:
 def _joint(program: Program, source: Array, constants: Array, places: Array) -> tuple[Array, Array]:
     scopes, steps = _upward(program)
     einsum, rows = program.plan.einsum, places.shape[1]
-    tape = _lay_out(einsum.sizes, scopes, steps, rows)
+    tape = _lay_out(einsum, scopes, steps, rows)
     numbers = _run(tape, _inputs(source, constants, places))
     mantissas, exponents = numbers[tape.starts[-2] :][: einsum.entries(einsum.output)].swapaxes(0, 1)
     top = jnp.where((mantissas != 0).any(0), exponents.max(0), 0)
@@ -117,7 +116,7 @@ def _backward(program: Program, kept: Sequence[Array], messages: Sequence[Array]
             message[own] = len(inputs) + len(steps)
             steps.append((message[slot], other, scopes[own]))
     einsum, rows = program.plan.einsum, places.shape[1]
-    tape = _lay_out(einsum.sizes, inputs, steps, rows)
+    tape = _lay_out(einsum, inputs, steps, rows)
     seed = _normalised(messages[0].reshape(-1, rows), -top)
     numbers = _run(tape, jnp.concatenate([_inputs(source, constants, places), seed]))
     read = [
@@ -144,9 +143,8 @@ def _normalised(mantissas: Array, exponents: Array) -> Array:
     )
 
 
-def _lay_out(sizes: Mapping[str, int], inputs: Sequence[Scope], steps: Sequence[Step], rows: int) -> Tape:
-    def entries(scope: Scope) -> int:
-        return math.prod(sizes[v] for v in scope)
+def _lay_out(einsum: Einsum, inputs: Sequence[Scope], steps: Sequence[Step], rows: int) -> Tape:
+    sizes, entries = einsum.sizes, einsum.entries
 
     def places(scope: Scope, slot: int) -> Array:
         """In the slot's table, for each combination of the states of the scope, with other variables at 0."""

@@ -83,6 +83,15 @@ def as_frame(evidence: Any) -> Frame | None:
     )
 
 
+def same_index(index: Any, values: Any, owner: str, remedy: str) -> Any:
+    """The index of a Series or a frame. It must equal the `index` of the data beside it, if any."""
+    if index is not None and not index.equals(values.index):
+        raise EvidenceError(
+            f"{owner} has another index than the data beside it, so their rows may not correspond. {remedy}"
+        )
+    return values.index
+
+
 def _from_mapping(evidence: Mapping[Any, Any]) -> Frame | None:
     columns = {header: value for header, value in evidence.items() if is_column(value)}
     if not columns:
@@ -96,10 +105,5 @@ def _from_mapping(evidence: Mapping[Any, Any]) -> Frame | None:
                 "Make them equally long."
             )
         if is_instance(column, "pandas", "Series"):
-            if labels is not None and not labels.equals(column.index):
-                raise EvidenceError(
-                    f"Column {header!r} has another index than the Series before it, so their rows may not "
-                    "correspond. Put them in one DataFrame."
-                )
-            labels = column.index
+            labels = same_index(labels, column, f"Column {header!r}", "Put them in one DataFrame.")
     return Frame(list(evidence), list(evidence.values()).__getitem__, rows, Origin("pandas", labels))

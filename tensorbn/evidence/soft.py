@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tensorbn.errors import EvidenceError, ModelError
-from tensorbn.evidence.frames import is_instance
+from tensorbn.evidence.frames import is_instance, same_index
 from tensorbn.model.checks import checked_numbers, first_bad_entry
 from tensorbn.model.names import Names, Schema, listed
 
@@ -38,12 +38,8 @@ def likelihoods(schema: Schema, likelihood: Any, rows: int | None, index: Any) -
                 "Make them equally long."
             )
         if is_instance(values, "pandas", "DataFrame"):
-            if index is not None and not index.equals(values.index):
-                raise EvidenceError(
-                    f"The likelihood of {name} has another index than the other evidence, so their rows may "
-                    "not correspond. Reindex it, or pass an array to match them by position."
-                )
-            index = values.index
+            remedy = "Reindex it, or pass an array to match them by position."
+            index = same_index(index, values, f"The likelihood of {name}", remedy)
         rows = len(table) if table.ndim == 2 else rows
     if rows is not None:
         given = {v: np.broadcast_to(table, (rows, table.shape[-1])).T for v, table in given.items()}

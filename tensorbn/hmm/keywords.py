@@ -2,9 +2,7 @@
 
 import math
 from numbers import Real
-from typing import Any
 
-import numpy as np
 from numpy.typing import DTypeLike
 
 from tensorbn.engine.arithmetic import SPAN_LIMITS
@@ -21,12 +19,3 @@ def checked_amount(value: object, name: str) -> float:
     if not isinstance(value, Real) or not 0 <= float(value) < math.inf:
         raise TensorBNError(f"{name}={value!r} must be a finite number, 0 or more.")
     return float(value)
-
-
-def generator(seed: Any) -> np.random.Generator:
-    try:
-        return np.random.default_rng(seed)
-    except (TypeError, ValueError):
-        raise TensorBNError(
-            f"seed={seed!r} must be a whole number, 0 or more, a NumPy Generator, or None."
-        ) from None

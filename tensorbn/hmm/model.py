@@ -13,13 +13,13 @@ from tensorbn.engine.semiring import Array
 from tensorbn.errors import ModelError
 from tensorbn.hmm import answers, conversions, labelled, learning
 from tensorbn.hmm.emissions import Categorical, Emission, distributions
-from tensorbn.hmm.keywords import checked_amount, checked_dtype, generator
+from tensorbn.hmm.keywords import checked_amount, checked_dtype
 from tensorbn.hmm.observations import encode
 from tensorbn.hmm.results import Beliefs, Path, Prediction, Sample
 from tensorbn.hmm.sequences import Sequences
 from tensorbn.hmm.solver import Solver
 from tensorbn.hmm.stream import Stream
-from tensorbn.inference.settings import checked_count
+from tensorbn.inference.settings import checked_count, seeded
 from tensorbn.io import hmm_json
 from tensorbn.model.checks import checked_names
 from tensorbn.model.names import Names
@@ -146,14 +146,14 @@ class HMM:
         """One sequence of observations and its states' codes, or with `sequences` an array of them."""
         steps = checked_count(steps, "steps", 0)
         count = None if sequences is None else checked_count(sequences, "sequences", 0)
-        return answers.prior_sample(self._solver, self.symbols, steps, count, generator(seed))
+        return answers.prior_sample(self._solver, self.symbols, steps, count, seeded(seed))
 
     def sample_posterior(
         self, obs: Any, draws: int = 1, *, seed: Any = None, unknown: object = None
     ) -> Array:
         """State codes with axes (draws, steps), drawn exactly from P(states | one sequence)."""
         draws = checked_count(draws, "draws", 0)
-        return answers.posterior_paths(self._solver, self._encode(obs, None, unknown), draws, generator(seed))
+        return answers.posterior_paths(self._solver, self._encode(obs, None, unknown), draws, seeded(seed))
 
     def fit(
         self,
@@ -179,7 +179,7 @@ class HMM:
             checked_amount(tolerance, "tolerance"),
             checked_amount(prior, "prior"),
             checked_count(restarts, "restarts", 0),
-            generator(seed),
+            seeded(seed),
         )
         fitted = type(self)(best.initial, best.transition, self.emission and best.emission, *self._names)
         vars(fitted)["history"] = tuple(history)

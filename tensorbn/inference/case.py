@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from functools import partial
 from types import MappingProxyType
 
 import numpy as np
@@ -62,7 +61,7 @@ def answer_case(
     kept = needed(tensors, question, informed, slicer.fixed)
     keys, doubtful = sorted(kept), []
     if not tensors.with_zeros <= kept:
-        doubtful = constraints(tensors, informed, kept, partial(_has_zero, slicer, set(slicer.fixed)))
+        doubtful = constraints(tensors, informed, kept, slicer.has_zero)
     if apart:
         keys, doubtful = ([k for key in own for k in apart.get(key, [key])] for own in (keys, doubtful))
     for v in weights:
@@ -118,11 +117,6 @@ def _with_absences(
                 operands.update(factors)
                 apart[v] = factors.keys()
     return evidence, operands, apart
-
-
-def _has_zero(slicer: Slicer, fixed: set[str], table: str) -> bool:
-    """Of a table that has one before it is sliced."""
-    return fixed.isdisjoint(slicer.tensors.members[table]) or slicer.has_zero(table)
 
 
 def _in_passes(

@@ -8,12 +8,11 @@ from numpy.typing import NDArray
 
 from tensorbn.engine.question import Question
 from tensorbn.engine.traceback import drawn
-from tensorbn.errors import TensorBNError
 from tensorbn.evidence.encode import Case
 from tensorbn.inference.answer import answer_encoded, encoded
 from tensorbn.inference.explanation import named
 from tensorbn.inference.prune import ancestral
-from tensorbn.inference.settings import DEFAULTS, Options
+from tensorbn.inference.settings import DEFAULTS, Options, seeded
 from tensorbn.inference.tensors import Tensors
 from tensorbn.model.names import MISSING, Schema
 
@@ -23,12 +22,7 @@ def sample(
 ) -> dict[str, NDArray[np.object_]]:
     """Arrays with the axis (n,), or for a table (rows, n)."""
     cases, settings = encoded(schema, evidence, options)
-    try:
-        generator = np.random.default_rng(seed)
-    except (TypeError, ValueError):
-        raise TensorBNError(
-            f"seed={seed!r} must be a whole number, 0 or more, or a NumPy Generator."
-        ) from None
+    generator = seeded(seed)
     observed, rows = (cases.codes, 1) if isinstance(cases, Case) else (cases.variables, cases.codes.shape[1])
     draws = max(n, 1)  # so that impossible evidence is found even for none
     # The names, and for some variables random numbers too.

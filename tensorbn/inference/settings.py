@@ -122,3 +122,12 @@ def checked_count(count: object, name: str, least: int) -> int:
     if not isinstance(count, Integral) or isinstance(count, bool) or int(count) < least:
         raise TensorBNError(f"{name}={count!r} must be a whole number, {least} or more.")
     return int(count)
+
+
+def seeded(seed: Any) -> "np.random.Generator":
+    try:
+        return np.random.default_rng(seed)
+    except (TypeError, ValueError):
+        raise TensorBNError(
+            f"seed={seed!r} must be a whole number, 0 or more, a NumPy Generator, or None."
+        ) from None

@@ -35,6 +35,9 @@ class Slicer:
         ]
 
     def has_zero(self, table: str) -> bool:
+        """Of a table that has one before it is sliced."""
+        if self.fixed.keys().isdisjoint(self.tensors.members[table]):
+            return True
         values, _, _, axes = self.operands[table]
         values = values[axes(self.index)]
         return bool(np.count_nonzero(values) < values.size if values.ndim else not values)

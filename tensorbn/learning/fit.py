@@ -7,13 +7,11 @@ from dataclasses import replace
 from numbers import Real
 from typing import Any
 
-import numpy as np
-
 from tensorbn.engine.semiring import Array
 from tensorbn.errors import EvidenceError, TensorBNError
 from tensorbn.evidence.partitioned import is_partitioned
 from tensorbn.inference.progress import progress_bar
-from tensorbn.inference.settings import Options, Settings, checked, checked_count
+from tensorbn.inference.settings import Options, Settings, checked, checked_count, seeded
 from tensorbn.learning.counting import log_weight, observed_counts, survey
 from tensorbn.learning.em import estimates, updates
 from tensorbn.learning.parameters import assembled, checked_priors, parts_of
@@ -67,7 +65,7 @@ def fit(
         objective = log_weight([n + part.prior for n, part in zip(counts, parts)], tables)
         return assembled(cpts, parts, tables), [objective]
 
-    rng, quiet = np.random.default_rng(seed), replace(settings, progress=False)
+    rng, quiet = seeded(seed), replace(settings, progress=False)
     tolerance *= min(found.mean_weight, 1)  # or weights that sum to 1 would end a run at once
     others = (random_start(parts, rng) for _ in range(restarts))
     with progress_bar(None, settings.progress) as advance:

@@ -8,7 +8,7 @@ import numpy as np
 from tensorbn.engine.semiring import Array
 from tensorbn.errors import EvidenceError, ImpossibleEvidence
 from tensorbn.evidence.encode import CellError, encode
-from tensorbn.evidence.frames import Frame, as_frame, is_column, is_instance
+from tensorbn.evidence.frames import Frame, as_frame, is_column, is_instance, same_index
 from tensorbn.inference.settings import Settings
 from tensorbn.model.names import MISSING, Names, Schema, is_null, shown
 
@@ -113,12 +113,9 @@ def _checked_weights(weights: Any, frame: Frame, header: str, used: Array) -> Ar
         raise EvidenceError(
             f"The weights must be a column's name, or one number for each of the {frame.rows:,} rows."
         )
-    labels = frame.origin.labels
-    if is_instance(weights, "pandas", "Series") and labels is not None and not labels.equals(weights.index):
-        raise EvidenceError(
-            "The weights have another index than the frame, so their rows may not correspond. Make them one "
-            "of its columns, and give that column's name."
-        )
+    if is_instance(weights, "pandas", "Series"):
+        remedy = "Make it a column of the frame, and give that column's name."
+        same_index(frame.origin.labels, weights, "The Series of weights", remedy)
     cells = (
         np.ma.filled(weights.astype(float), np.nan) if np.ma.isMaskedArray(weights) else np.asarray(weights)
     )
